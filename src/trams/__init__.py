@@ -1,0 +1,71 @@
+"""Transformation models: regression for the whole distribution of an outcome."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from trams.core.errors import (
+    ConvergenceError,
+    FormulaError,
+    InputError,
+    ModelFileError,
+    NoFiniteEstimateError,
+)
+
+if TYPE_CHECKING:
+    from trams.core.distribution import Distribution
+    from trams.data.outcome import Count, Interval, Surv
+    from trams.models.named import (
+        BoxCox,
+        Colr,
+        Coxph,
+        Lehmann,
+        Lm,
+        Polr,
+        Survreg,
+        TransformationModel,
+    )
+    from trams.storage.model_file import load
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BoxCox",
+    "Colr",
+    "ConvergenceError",
+    "Count",
+    "Coxph",
+    "Distribution",
+    "FormulaError",
+    "InputError",
+    "Interval",
+    "Lehmann",
+    "Lm",
+    "ModelFileError",
+    "NoFiniteEstimateError",
+    "Polr",
+    "Surv",
+    "Survreg",
+    "TransformationModel",
+    "load",
+]
+
+# Loaded on first use, so that `trams --help` does not wait for pandas and scikit-learn.
+_HOMES = {
+    "Distribution": "core.distribution",
+    "load": "storage.model_file",
+    **dict.fromkeys(("Count", "Interval", "Surv"), "data.outcome"),
+    **dict.fromkeys(
+        ("BoxCox", "Colr", "Coxph", "Lehmann", "Lm", "Polr", "Survreg", "TransformationModel"),
+        "models.named",
+    ),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'trams' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"trams.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

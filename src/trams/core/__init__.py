@@ -1,0 +1,1 @@
+"""Arrays only: links, bases, the likelihood, the solver and the distribution."""

@@ -1,0 +1,32 @@
+"""Array types, and the few functions that differ between NumPy and PyTorch."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.special
+from array_api_compat import array_namespace
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+Array: TypeAlias = Any  # a NumPy array or a PyTorch tensor
+
+
+def namespace(x: Array) -> Any:
+    return np if isinstance(x, np.ndarray) else array_namespace(x)
+
+
+def special(name: str, x: Array) -> Array:
+    """Apply a special function that the array API lacks; both backends name them alike."""
+    table = scipy.special if isinstance(x, np.ndarray) else namespace(x).special
+    function: Callable[[Array], Array] = getattr(table, name)
+    return function(x)
+
+
+def log1mexp(x: Array) -> Array:
+    """log(1 - exp(x)) for x <= 0. Each branch cancels on the other's side of -log 2."""
+    xp = namespace(x)
+    return xp.where(x > -math.log(2), xp.log(-xp.expm1(x)), xp.log1p(-xp.exp(x)))

@@ -1,0 +1,108 @@
+"""Symmetric matrices that are a band plus a dense border, as the information matrix is.
+
+The band belongs to θ, where strata do not touch each other and cut-points touch only their
+neighbours. The border belongs to the shift and scale coefficients.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from trams.core.arrays import Bools, Floats, Ints
+
+
+@lru_cache(maxsize=256)
+def _band_entries(size: int, depth: int) -> tuple[Ints, Ints]:
+    """(distance below the diagonal, column) of the entries of a square that lie in the band."""
+    below, column = np.nonzero(np.add.outer(np.arange(depth), np.arange(size)) < size)
+    return below, column
+
+
+@dataclass(frozen=True)
+class BorderedBand:
+    band: Floats  # LAPACK's lower storage: band[d, j] is entry (j + d, j)
+    border: Floats  # (band's size, border's size)
+    corner: Floats
+
+    @classmethod
+    def zeros(cls, size: int, depth: int, border: int) -> "BorderedBand":
+        return cls(np.zeros((depth, size)), np.zeros((size, border)), np.zeros((border, border)))
+
+    def add_block(self, first: int, block: Floats) -> None:
+        """Add a dense matrix over the band's columns from `first` on, then the whole border."""
+        size = len(block) - len(self.corner)
+        below, column = _band_entries(size, len(self.band))
+        self.band[below, first + column] += block[column + below, column]
+        self.border[first : first + size] += block[:size, size:]
+        self.corner[...] += block[size:, size:]
+
+    def plus_band(self, band: Floats) -> "BorderedBand":
+        return BorderedBand(self.band + band, self.border, self.corner)
+
+    def plus_diagonal(self, values: Floats) -> "BorderedBand":
+        band, size = self.band.copy(), len(self.border)
+        band[0] += values[:size]
+        return BorderedBand(band, self.border, self.corner + np.diag(values[size:]))
+
+    def diagonal(self) -> Floats:
+        return np.concatenate([self.band[0], self.corner.diagonal()])
+
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.band.sum() + self.border.sum() + self.corner.sum()))
+
+    def __matmul__(self, vector: Floats) -> Floats:
+        head, tail = vector[: len(self.border)], vector[len(self.border) :]
+        top = blas.dsbmv(len(self.band) - 1, 1.0, self.band, head, lower=1) + self.border @ tail
+        return np.concatenate([top, head @ self.border + self.corner @ tail])
+
+    def to_dense(self) -> Floats:
+        size = len(self.border)
+        below, column = _band_entries(size, len(self.band))
+        top = np.zeros((size, size))
+        top[column + below, column] = top[column, column + below] = self.band[below, column]
+        return np.block([[top, self.border], [self.border.T, self.corner]])
+
+    def _restricted(self, free: Bools) -> "BorderedBand":
+        """The identity's rows and columns in place of those that are not free."""
+        head, tail = free[: len(self.border)], free[len(self.border) :]
+        below, column = _band_entries(len(head), len(self.band))
+        band = self.band.copy()
+        band[below, column] *= head[column] & head[column + below]
+        border, corner = self.border * np.outer(head, tail), self.corner * np.outer(tail, tail)
+        return BorderedBand(band, border, corner).plus_diagonal(1.0 - free)
+
+    def factor(self, free: Bools) -> "Cholesky | None":
+        """The Cholesky factor over the free parameters; None unless it is positive definite."""
+        matrix = self if free.all() else self._restricted(free)
+        band, failed = lapack.dpbtrf(matrix.band, lower=1)
+        if failed:
+            return None
+        if not len(self.corner):
+            return Cholesky(band, self.border, self.corner, free)
+        border = lapack.dtbtrs(band, matrix.border, uplo="L")[0]
+        corner, failed = lapack.dpotrf(matrix.corner - border.T @ border, lower=1)
+        return None if failed else Cholesky(band, border, corner, free)
+
+
+@dataclass(frozen=True)
+class Cholesky:
+    band: Floats
+    border: Floats
+    corner: Floats
+    free: Bools
+
+    def solve(self, right: Floats) -> Floats:
+        """Solve for a vector or the columns of a matrix. Fixed parameters come back as zero."""
+        columns = right.reshape(len(right), -1) * self.free[:, None]
+        head = lapack.dtbtrs(self.band, columns[: len(self.border)], uplo="L")[0]
+        tail = columns[len(self.border) :]
+        if len(tail):
+            tail = lapack.dpotrs(self.corner, tail - self.border.T @ head, lower=1)[0]
+            head -= self.border @ tail
+        head = lapack.dtbtrs(self.band, head, uplo="L", trans="T")[0]
+        return np.concatenate([head, tail]).reshape(right.shape)
+
+    def log_determinant(self) -> float:
+        return 2 * float(np.log(self.band[0]).sum() + np.log(self.corner.diagonal()).sum())

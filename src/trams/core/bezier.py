@@ -1,0 +1,170 @@
+"""Piecewise polynomials in Bernstein form, continued as straight lines outside their breaks.
+
+`controls` has shape (degree + 1, curves, pieces). The Bernstein form only ever adds positive
+multiples, so it stays accurate at degrees where powers of t would not.
+"""
+
+import math
+
+import numpy as np
+
+from trams.core.arrays import Floats, Ints
+
+_CHUNK = 16_384  # values whose temporaries stay in the cache
+
+
+def piece_of(breaks: Floats, t: Floats) -> Ints:
+    piece = np.zeros(t.shape, dtype=np.uint8)
+    for inner in breaks[1:-1]:  # for a few dozen breaks, comparing beats a binary search
+        piece += t >= inner
+    return piece
+
+
+def _locate(breaks: Floats, t: Floats) -> tuple[Ints, Floats, Floats, Floats]:
+    """Each value's piece, its place in [0, 1] there, the piece's width, and t's overshoot."""
+    inside = np.minimum(np.maximum(t, breaks[0]), breaks[-1])
+    piece = piece_of(breaks, t).astype(np.intp)
+    width = (breaks[1:] - breaks[:-1])[piece]
+    return piece, (inside - breaks[piece]) / width, width, t - inside
+
+
+def design(breaks: Floats, pieces: Floats, t: Floats) -> tuple[Floats, Floats]:
+    """Values and slopes, (functions, len(t)), of the functions in `pieces`' last axis."""
+    piece, u, width, overshoot = _locate(breaks, t)
+    degree = pieces.shape[1] - 1
+    lower = _bernstein(u, degree - 1)
+    # The value is that of the lower degree plus a correction, so one set of polynomials serves.
+    starts = pieces[:, :-1].transpose(0, 2, 1)
+    steps = np.diff(pieces, axis=1).transpose(0, 2, 1)
+    if piece.min() == piece.max():
+        value, slope = starts[piece[0]] @ lower, steps[piece[0]] @ lower
+    else:
+        value, slope = (np.empty((pieces.shape[2], len(t))) for _ in range(2))
+        for index in range(piece.min(), piece.max() + 1):
+            rows = np.flatnonzero(piece == index)
+            run = slice(rows[0], rows[-1] + 1) if rows.size and np.ptp(rows) < rows.size else rows
+            value[:, run], slope[:, run] = (
+                starts[index] @ lower[:, run],
+                steps[index] @ lower[:, run],
+            )
+    per_width = degree / width
+    value += slope * (u + overshoot * per_width)
+    slope *= per_width
+    return value, slope
+
+
+def _bernstein(u: Floats, degree: int) -> Floats:
+    polynomials = np.empty((degree + 1, len(u)))
+    polynomials[0] = 1
+    for j in range(degree):
+        np.multiply(polynomials[j], u, out=polynomials[j + 1])
+    rest = 1 - u
+    power = np.ones_like(u)
+    for j in range(degree - 1, -1, -1):
+        power *= rest
+        polynomials[j] *= power * math.comb(degree, j)
+    return polynomials
+
+
+def _within_piece(controls: Floats, u: Floats) -> tuple[Floats, Floats]:
+    """Value and slope by u, for controls of shape (degree + 1, values or 1)."""
+    degree = len(controls) - 1
+    lower = _bernstein(u, degree - 1)
+    step = np.einsum("jn,jn->n", lower, controls[1:] - controls[:-1])
+    return np.einsum("jn,jn->n", lower, controls[:-1]) + u * step, degree * step
+
+
+def _gather(controls: Floats, curve: Ints, piece: Ints) -> Floats:
+    flat = controls.reshape(len(controls), -1)
+    return flat if flat.shape[1] == 1 else flat.take(curve * controls.shape[2] + piece, axis=1)
+
+
+def evaluate(breaks: Floats, controls: Floats, t: Floats, curve: Ints) -> tuple[Floats, Floats]:
+    shape = np.broadcast_shapes(t.shape, curve.shape)
+    t, curve = np.broadcast_to(t, shape).ravel(), np.broadcast_to(curve, shape).ravel()
+    value, slope = np.empty((2, len(t)))
+    for start in range(0, len(t), _CHUNK):
+        part = slice(start, start + _CHUNK)
+        piece, u, width, overshoot = _locate(breaks, t[part])
+        inside, by_u = _within_piece(_gather(controls, curve[part], piece), u)
+        slope[part] = by_u / width
+        # A flat end stays flat out to infinity.
+        value[part] = inside + np.where(by_u == 0, 0.0, slope[part] * overshoot)
+    return value.reshape(shape), slope.reshape(shape)
+
+
+def count_below(table: Floats, target: Floats, curve: Ints) -> Ints:
+    """How many entries of the sorted row `curve` of `table` lie below each target."""
+    if len(table) == 1:
+        return np.searchsorted(table[0], target)
+    size = table.shape[1]
+    count = np.zeros(np.broadcast_shapes(target.shape, curve.shape), dtype=np.intp)
+    for bit in reversed(range(size.bit_length())):
+        probe = np.minimum(count + (1 << bit), size)
+        count = np.where(table[curve, probe - 1] < target, probe, count)
+    return count
+
+
+def invert(breaks: Floats, controls: Floats, target: Floats, curve: Ints) -> Floats:
+    """Where non-decreasing curves reach the target; infinite beyond a flat end."""
+    shape = np.broadcast_shapes(target.shape, curve.shape)
+    target, curve = np.broadcast_to(target, shape).ravel(), np.broadcast_to(curve, shape).ravel()
+    degree, widths = len(controls) - 1, np.diff(breaks)
+    t = np.empty(len(target))
+    for start in range(0, len(t), _CHUNK):
+        part = slice(start, start + _CHUNK)
+        h = target[part]
+        piece = count_below(controls[0, :, 1:], h, curve[part])
+        own = _gather(controls, curve[part], piece)
+        below = (h - own[0]) / (degree * (own[1] - own[0]))
+        above = 1 + (h - own[-1]) / (degree * (own[-1] - own[-2]))
+        u = np.where(h > own[-1], above, np.where(h == own[0], 0.0, below))
+        inside = np.flatnonzero((h > own[0]) & (h <= own[-1]))
+        if degree > 1 and inside.size:
+            u[inside] = _root(own if own.shape[1] == 1 else own[:, inside], h[inside])
+        t[part] = breaks[piece] + u * widths[piece]
+    return t.reshape(shape)
+
+
+def _root(controls: Floats, target: Floats) -> Floats:
+    """Newton's method on [0, 1], which bisects whenever it would leave its bracket."""
+    u = (target - controls[0]) / (controls[-1] - controls[0])
+    low, high = np.zeros_like(u), np.ones_like(u)
+    roots, pending = np.empty_like(u), np.arange(len(u))
+    rounding = 4e-16 * (1 + np.abs(target))
+    for _ in range(100):
+        value, slope = _within_piece(controls, u)
+        error = value - target
+        low, high = np.where(error < 0, u, low), np.where(error < 0, high, u)
+        step = np.where(np.abs(error) <= rounding, 0.0, error / slope)
+        u = u - step
+        accepted = (u >= low) & (u <= high)
+        u = np.where(accepted, u, (low + high) / 2)
+        roots[pending] = u
+        # Convergence is quadratic, so after a step this small the error is below rounding.
+        going = np.flatnonzero(~(accepted & (np.abs(step) < 1e-9)) & (high - low > 1e-15))
+        if not going.size:
+            break
+        if going.size < len(u):
+            u, low, high, target = u[going], low[going], high[going], target[going]
+            rounding, pending = rounding[going], pending[going]
+            controls = controls if controls.shape[1] == 1 else controls[:, going]
+    return roots
+
+
+def of_cubic_splines(knots: Floats) -> Floats:
+    """(pieces, 4, splines): the controls of the cubic B-splines on knots with repeated ends.
+
+    Control j of a piece is the spline's blossom at j copies of the piece's right end and 3 - j
+    of its left, which de Boor's recursion yields.
+    """
+    n_splines = len(knots) - 4
+    left = np.arange(3, n_splines)
+    points = np.eye(n_splines)[left[:, None] + np.arange(-3, 1)]
+    points = np.repeat(points[:, None], 4, axis=1)  # (pieces, controls, points, splines)
+    for level in range(1, 4):
+        at = knots[left[:, None] + (np.arange(4) >= level)][:, :, None]
+        index = left[:, None, None] + np.arange(level - 3, 1)
+        share = ((at - knots[index]) / (knots[index + 4 - level] - knots[index]))[..., None]
+        points = (1 - share) * points[:, :, :-1] + share * points[:, :, 1:]
+    return points[:, :, 0]

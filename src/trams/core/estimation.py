@@ -1,0 +1,87 @@
+"""From a sample to the maximum of its likelihood, penalised for the default basis."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from trams.core.arrays import Bools, Floats
+from trams.core.likelihood import Likelihood
+from trams.core.newton import TOLERANCE, Solution, maximise
+from trams.core.penalty import PILOT_STRENGTH, Penalised, Roughness, choose_strength
+from trams.core.predictor import Predictor, Sample
+
+_SUBSAMPLE_FROM = 30_000  # rows
+_SUBSAMPLE_SHARE = 12
+_SUBSAMPLE_ITERATIONS = 15
+_ROUGH_TOLERANCE = 1e-5
+
+
+@dataclass(frozen=True)
+class Estimate:
+    likelihood: Likelihood
+    solution: Solution
+    penalty: Roughness | None
+
+    @property
+    def objective(self) -> float:
+        return self.solution.convergence.objective[-1]
+
+
+def estimate(
+    predictor: Predictor,
+    sample: Sample,
+    start: Floats,
+    free: Bools,
+    *,
+    smoothing: float | None,
+    max_iter: int,
+) -> Estimate:
+    """`smoothing` is the penalty's strength: 0 for none, None to choose it from the data."""
+    strength = PILOT_STRENGTH if smoothing is None else smoothing
+    penalty = Roughness(predictor.steps, predictor.basis.anchors, strength) if strength else None
+    start = _subsample_start(predictor, sample, start, free, penalty)
+    likelihood = Likelihood(predictor, sample)
+    solve = _solver(likelihood, free, max_iter)
+    solution = solve(start, penalty, TOLERANCE)
+    if smoothing is None and penalty is not None and solution.convergence.converged:
+        pilot = solution.convergence
+        penalty = choose_strength(penalty, solution.evaluated, likelihood(solution.evaluated), free)
+        solution = solve(solution.evaluated, penalty, TOLERANCE)
+        record = replace(
+            solution.convergence,
+            iterations=pilot.iterations + solution.convergence.iterations,
+            evaluations=pilot.evaluations + solution.convergence.evaluations - 1,
+        )
+        solution = replace(solution, convergence=record)
+    return Estimate(likelihood, solution, penalty)
+
+
+def _solver(
+    likelihood: Likelihood, free: Bools, max_iter: int
+) -> Callable[[Floats, Roughness | None, float], Solution]:
+    def solve(start: Floats, penalty: Roughness | None, tolerance: float) -> Solution:
+        objective = likelihood if penalty is None else Penalised(likelihood, penalty)
+        steps = likelihood.predictor.steps
+        return maximise(objective, start, steps, free, max_iter=max_iter, tolerance=tolerance)
+
+    return solve
+
+
+def _subsample_start(
+    predictor: Predictor, sample: Sample, start: Floats, free: Bools, penalty: Roughness | None
+) -> Floats:
+    """On large data, spend the early iterations on a fraction of the rows."""
+    size = len(sample) // _SUBSAMPLE_SHARE
+    if len(sample) < _SUBSAMPLE_FROM or size < 50 * predictor.n_params:
+        return start
+    rows = np.sort(np.random.default_rng(0).integers(len(sample), size=size))
+    part = sample.take(rows)
+    inner_start = _subsample_start(predictor, part, start, free, penalty)
+    solve = _solver(Likelihood(predictor, part), free, _SUBSAMPLE_ITERATIONS)
+    solution = solve(inner_start, penalty, _ROUGH_TOLERANCE)
+    if not solution.convergence.converged:
+        return start
+    flat = solution.convergence.active_constraints > 0
+    # A row that the subsample lacks may need a slope where the subsample left none.
+    return solution.params + (0.01 if flat else 0.0) * (start - solution.params)

@@ -1,0 +1,63 @@
+"""The steps of θ(x), which must not be negative for h to rise."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from trams.core.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """The linear map from the parameters to the steps of θ in every stratum, at every point.
+
+    θ has shape (strata, basis functions, interacting columns) and leads the parameter vector.
+    `points` holds values of the interacting columns that cover their range. Arrays over the
+    steps have shape (strata, basis functions - 1, points).
+    """
+
+    shape: tuple[int, int, int]
+    points: Floats
+    base: float  # step k is θ[k + 1] - base · θ[k]
+    depth: int  # of the information matrix's band
+
+    @cached_property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1] * self.shape[2]
+
+    def of(self, params: Floats) -> Floats:
+        theta = params[: self.size].reshape(self.shape)
+        return (theta[:, 1:] - self.base * theta[:, :-1]) @ self.points.T
+
+    def pull_back(self, values: Floats, n_params: int) -> Floats:
+        """The transpose of `of`: a gradient by the steps becomes one by the parameters."""
+        gradient = np.zeros(n_params)
+        theta, by_column = gradient[: self.size].reshape(self.shape), values @ self.points
+        theta[:, 1:] = by_column
+        theta[:, :-1] -= self.base * by_column
+        return gradient
+
+    def pull_back_band(self, diagonal: Floats, beside: Floats | None = None) -> Floats:
+        """A Hessian by the steps, tridiagonal along each curve, as a band by the parameters."""
+        strata, size, columns = self.shape
+        by_lag = np.zeros((3, strata, size, len(self.points)))  # entries (k + lag, k)
+        by_lag[0, :, 1:] = diagonal
+        by_lag[0, :, :-1] += self.base**2 * diagonal
+        by_lag[1, :, :-1] = -self.base * diagonal
+        if beside is not None:
+            by_lag[0, :, 1:-1] -= 2 * self.base * beside
+            by_lag[1, :, 1:-1] += beside
+            by_lag[1, :, :-2] += self.base**2 * beside
+            by_lag[2, :, :-2] = -self.base * beside
+        band = np.zeros((max(self.depth, 3 * columns), strata, size, columns))
+        for j in range(columns):
+            blocks = by_lag @ (self.points * self.points[:, j, None])
+            stacked = blocks.transpose(0, 3, 1, 2).reshape(3 * columns, strata, size)
+            band[: 3 * columns - j, :, :, j] = stacked[j:]
+        return band[: self.depth].reshape(self.depth, self.size)
+
+    def typical(self, diagonal: Floats) -> Floats:
+        """For each step, the size of a Hessian's diagonal at the parameters that it involves."""
+        theta = diagonal[: self.size].reshape(self.shape).sum(axis=2, keepdims=True)
+        return (theta[:, 1:] + theta[:, :-1]) / (self.points**2).sum(axis=1)

@@ -1,0 +1,170 @@
+"""Newton's method under monotonicity constraints."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from trams.core.arrays import Bools, Floats
+from trams.core.banded import BorderedBand
+from trams.core.monotone import Steps
+from trams.core.quadratic_program import STIFFNESS, solve_quadratic_program
+
+# Per unit of weight, a step's predicted gain is its squared length on the scale of h.
+TOLERANCE = 1e-14
+_NEGLIGIBLE_GAIN = 1e-11
+_PATIENCE = 4  # steps of negligible gain before a verdict
+_STILL_MOVING = 1e-3  # a change in some row's h that a converging fit no longer makes
+_RUNAWAY = 1e9  # the parameters are on the scale of h
+_HARMLESS_RIDGE = 1e-7
+
+
+class Evaluation(NamedTuple):
+    value: float
+    gradient: Floats
+    curvature: BorderedBand  # minus the Hessian
+
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.value + self.gradient.sum())) and self.curvature.is_finite()
+
+
+class Objective(Protocol):
+    @property
+    def total_weight(self) -> float: ...
+
+    @property
+    def keeps_steps_positive(self) -> bool:
+        """Whether the objective itself bars a step of θ from reaching zero."""
+
+    def __call__(self, params: Floats) -> Evaluation: ...
+
+    def largest_change(self, params: Floats, step: Floats) -> float:
+        """The most that `step` moves any row's h."""
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """What the solver did.
+
+    `status` is "converged", "diverged" (the objective rises along a direction without end),
+    "stalled" or "iteration limit". `objective` holds the value at each iterate, with any penalty.
+    `kkt_residual` is the size of the Lagrangian's gradient in the metric of the inverse
+    Hessian, plus the complementarity gap: about twice the gain that was left at the last check.
+    """
+
+    status: str
+    iterations: int
+    evaluations: int
+    objective: tuple[float, ...]
+    kkt_residual: float
+    active_constraints: int
+
+    @property
+    def converged(self) -> bool:
+        return self.status == "converged"
+
+
+@dataclass(frozen=True)
+class Solution:
+    params: Floats
+    evaluated: Floats  # where the objective was last evaluated: one negligible step earlier
+    last: Evaluation
+    step: Floats  # the last step; if the solver diverged, the direction in which it did
+    binding_band: Floats  # stiff springs on the active constraints, to add to the curvature
+    convergence: Convergence
+
+
+def maximise(
+    objective: Objective,
+    start: Floats,
+    steps: Steps,
+    free: Bools,
+    *,
+    max_iter: int,
+    tolerance: float = TOLERANCE,
+) -> Solution:
+    """Maximise over the free parameters from a feasible start. Failure is left in the record."""
+    params, current = start, objective(start)
+    weight = objective.total_weight
+    multipliers = springs = np.zeros_like(steps.of(params))
+    history, evaluations, idle, ridge = [current.value], 1, 0, 0.0
+    step, residual, status = np.zeros_like(params), np.inf, "iteration limit"
+    for _ in range(max_iter):
+        # Under a barrier, one step may take away most of a step of θ but never all.
+        slack = steps.of(params) * (0.9 if objective.keeps_steps_positive else 1.0)
+        size = np.abs(current.curvature.diagonal()) + 1e-3 * weight
+        springs = STIFFNESS * steps.typical(size)
+        found = None
+        for ridge in _ridges(ridge) if current.is_finite() else ():  # noqa: B020
+            curvature = (
+                current.curvature.plus_diagonal(ridge * size) if ridge else current.curvature
+            )
+            found = solve_quadratic_program(
+                curvature, current.gradient, steps, slack, multipliers, springs, free
+            )
+            if found:
+                break
+        if found is None:
+            status = "stalled"
+            break
+        step, multipliers = found
+        lagrangian = current.gradient + steps.pull_back(multipliers, len(params))
+        residual = abs(float(lagrangian @ step)) + float(np.sum(multipliers * np.maximum(slack, 0)))
+        quiet = residual <= max(tolerance, _NEGLIGIBLE_GAIN) * weight and ridge <= _HARMLESS_RIDGE
+        idle = idle + 1 if quiet else 0
+        if idle >= _PATIENCE or (quiet and residual <= tolerance * weight):
+            # With no finite optimum the gain vanishes too, but the steps do not.
+            small = np.abs(step).max() < 1e-2 * _STILL_MOVING
+            if small or objective.largest_change(params, step) < max(
+                _STILL_MOVING, 1e6 * tolerance
+            ):
+                status = "converged"
+                history.append(current.value + float(current.gradient @ step) / 2)
+                break
+            if idle >= _PATIENCE:
+                status = "diverged"
+                break
+        moved, trial, tries = _line_search(objective, params, step, current)
+        evaluations += tries
+        if trial is None:
+            status = "stalled"
+            break
+        params, current = moved, trial
+        history.append(current.value)
+        if np.abs(params).max() > _RUNAWAY:
+            status = "diverged"
+            break
+    active = multipliers > 0
+    record = Convergence(
+        status, len(history) - 1, evaluations, tuple(history), residual, int(active.sum())
+    )
+    final = params + step if record.converged else params
+    return Solution(final, params, current, step, steps.pull_back_band(springs * active), record)
+
+
+def _ridges(previous: float) -> Iterator[float]:
+    """Ever larger dampings, for where the objective is flat or not concave."""
+    yield 0.0
+    ridge = max(1e-13, previous / 1000)
+    while ridge < 1e8:
+        yield ridge
+        ridge *= 10
+
+
+def _line_search(
+    objective: Objective, params: Floats, step: Floats, current: Evaluation
+) -> tuple[Floats, Evaluation | None, int]:
+    """Shorten the step until it gains enough. Also returns the evaluations spent."""
+    slope = float(current.gradient @ step)
+    rounding = 1e-13 * (abs(current.value) + objective.total_weight)
+    # Where the curvature vanishes, Newton's step is too long by many orders of magnitude.
+    length = min(1.0, 10 * (1 + np.abs(params).max()) / max(np.abs(step).max(), 1e-300))
+    for tries in range(1, 41):
+        moved = params + length * step
+        trial = objective(moved)
+        wanted = length * min(1e-4 * slope, 2 * slope) - rounding
+        if trial.value - current.value >= wanted and trial.is_finite():
+            return moved, trial, tries
+        length /= 2 if tries < 4 else 4
+    return params, None, tries

@@ -1,0 +1,110 @@
+"""The default basis's roughness penalty, and the choice of its strength.
+
+The penalty is on changes in the log of h's slope. So it keeps the slope positive, and it is
+blind to the scale of h, which leaves the regression coefficients unshrunk.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from trams.core.arrays import Bools, Floats
+from trams.core.banded import BorderedBand
+from trams.core.likelihood import Likelihood
+from trams.core.monotone import Steps
+from trams.core.newton import Evaluation
+
+PILOT_STRENGTH = 2.0
+_STRENGTHS = PILOT_STRENGTH * 2.0 ** np.arange(-3, 9)
+PRIOR = [2.0, 0.0]
+
+
+@dataclass(frozen=True)
+class Roughness:
+    """strength / 2 · Σ (log slope[k + 1] - log slope[k])², over strata and points."""
+
+    steps: Steps
+    anchors: Floats
+    strength: float
+
+    @property
+    def _weight(self) -> float:
+        # However many points cover the interacting columns, each column counts as one curve.
+        return self.strength * self.steps.shape[2] / len(self.steps.points)
+
+    @property
+    def rank(self) -> int:
+        strata, size, columns = self.steps.shape
+        return strata * (size - 2) * columns
+
+    def at(self, params: Floats) -> tuple[float, Floats, Floats, Floats]:
+        """The value, the gradient, the Hessian's Gauss-Newton band, and the rest by the steps."""
+        steps = self.steps.of(params)
+        inverse = 1 / steps
+        log_slopes = np.log(steps / np.diff(self.anchors)[:, None])
+        bends = log_slopes[:, 1:] - log_slopes[:, :-1]
+        by_log = np.zeros_like(steps)
+        by_log[:, 1:] = self._weight * bends
+        by_log[:, :-1] -= self._weight * bends
+        diagonal = self._weight * inverse**2
+        diagonal[:, 1:-1] *= 2
+        band = self.steps.pull_back_band(diagonal, -self._weight * inverse[:, 1:] * inverse[:, :-1])
+        gradient = self.steps.pull_back(by_log * inverse, len(params))
+        return self._weight * float(np.sum(bends**2)) / 2, gradient, band, -by_log * inverse**2
+
+
+@dataclass(frozen=True)
+class Penalised:
+    likelihood: Likelihood
+    penalty: Roughness
+    keeps_steps_positive = True
+
+    @property
+    def total_weight(self) -> float:
+        return self.likelihood.total_weight
+
+    @np.errstate(all="ignore")
+    def __call__(self, params: Floats) -> Evaluation:
+        data = self.likelihood(params)
+        value, gradient, band, rest = self.penalty.at(params)
+        steps, curvature = self.penalty.steps, data.curvature.plus_band(band)
+        exact = curvature.plus_band(steps.pull_back_band(rest))
+        if exact.factor(np.ones(len(params), bool)) is None:
+            # Far from the optimum the penalty need not be convex; keep the part that is.
+            exact = curvature.plus_band(steps.pull_back_band(np.maximum(rest, 0)))
+        return Evaluation(data.value - value, data.gradient - gradient, exact)
+
+    def largest_change(self, params: Floats, step: Floats) -> float:
+        return self.likelihood.largest_change(params, step)
+
+
+def choose_strength(pilot: Roughness, params: Floats, data: Evaluation, free: Bools) -> Roughness:
+    """The mean of the log strength under the marginal likelihood, by Laplace's approximation.
+
+    The data enter through their quadratic expansion at the pilot fit, so no row is read. A mean,
+    unlike a maximum, is finite and steady where the data say little.
+    """
+    value, gradient, band, _ = pilot.at(params)
+    log_marginal = np.full(len(_STRENGTHS), -np.inf)
+    for index, ratio in enumerate(_STRENGTHS / pilot.strength):
+        factor = data.curvature.plus_band(ratio * band).factor(free)
+        if factor is not None:
+            pull = data.gradient - ratio * gradient
+            fit = float(pull @ factor.solve(pull)) / 2 - ratio * value
+            log_marginal[index] = fit + (pilot.rank * np.log(ratio) - factor.log_determinant()) / 2
+    if not np.isfinite(log_marginal).any():
+        return pilot
+    log_marginal -= PRIOR[1] * np.log(_STRENGTHS / PRIOR[0]) ** 2
+    posterior = np.exp(log_marginal - log_marginal.max())
+    return replace(pilot, strength=float(np.exp(np.average(np.log(_STRENGTHS), weights=posterior))))
+
+
+def effective_parameters(information: BorderedBand, penalty_band: Floats, free: Bools) -> float:
+    """trace((I + S)⁻¹ I), given I + S. The trace of (I + S)⁻¹ S is a log-determinant's slope."""
+    nudge = 1e-3
+    more, less = (
+        information.plus_band(sign * nudge * penalty_band).factor(free) for sign in (1, -1)
+    )
+    if more is None or less is None:
+        return float(free.sum())
+    return float(free.sum()) - (more.log_determinant() - less.log_determinant()) / (2 * nudge)

@@ -1,0 +1,64 @@
+"""The response: per row an exact value or an interval, and a truncation interval."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from trams.core.arrays import Floats, Ints
+
+
+class Kind(Enum):
+    EXACT = "exact"
+    RIGHT = "right-censored"
+    LEFT = "left-censored"
+    INTERVAL = "interval-censored"
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Y lies in (lower, upper]. Equal bounds are an exact value; an infinite bound is open."""
+
+    lower: Floats
+    upper: Floats
+
+    def take(self, rows: Ints | slice) -> "Intervals":
+        lower = self.lower[rows]
+        return Intervals(lower, lower if self.upper is self.lower else self.upper[rows])
+
+    def by_kind(self) -> Iterator[tuple[Kind, Ints]]:
+        """The rows of each kind that occurs. A row with two open bounds says nothing."""
+        has_lower, has_upper = np.isfinite(self.lower), np.isfinite(self.upper)
+        exact = self.lower == self.upper
+        for kind, mask in (
+            (Kind.EXACT, exact),
+            (Kind.RIGHT, has_lower & ~has_upper),
+            (Kind.LEFT, has_upper & ~has_lower),
+            (Kind.INTERVAL, has_lower & has_upper & ~exact),
+        ):
+            if mask.any():
+                yield kind, np.flatnonzero(mask)
+
+
+@dataclass(frozen=True)
+class Response:
+    observed: Intervals
+    truncation: Intervals | None = None  # a row was only seen because Y fell in here
+
+    def __len__(self) -> int:
+        return len(self.observed.lower)
+
+    def take(self, rows: Ints | slice) -> "Response":
+        truncation = self.truncation and self.truncation.take(rows)
+        return Response(self.observed.take(rows), truncation)
+
+    def terms(self) -> Iterator[tuple[Kind, Ints, Intervals, float]]:
+        """The log-likelihood's terms as (kind, rows, bounds of all rows, sign).
+
+        Truncation divides by the probability of its interval: a censored term, subtracted.
+        """
+        for bounds, sign in ((self.observed, 1.0), (self.truncation, -1.0)):
+            if bounds is not None:
+                for kind, rows in bounds.by_kind():
+                    yield kind, rows, bounds, sign

@@ -1,0 +1,129 @@
+"""The distribution F(scale · a(y)ᵀθ + shift), with parameters for each row."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from trams.core.arrays import Bools, Floats, Ints
+from trams.core.axes import Axis
+from trams.core.bases import Basis, PiecewiseBasis
+from trams.core.distribution import Distribution
+from trams.core.domain import Domain
+from trams.core.links import Link
+from trams.core.response import Kind, Response
+from trams.core.row_likelihood import row_terms
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TransformedDistribution(Distribution):
+    """Row i has the coefficients `theta[curve[i]]`. A NaN shift marks an incomplete row."""
+
+    link: Link
+    basis: Basis
+    domain: Domain
+    theta: Floats
+    curve: Ints
+    shift: Floats
+    scale: Floats
+    held_at_edge: Bools  # an interacting variable lay outside its observed range
+
+    def __len__(self) -> int:
+        return len(self.curve)
+
+    @property
+    def _axis(self) -> Axis:
+        return self.basis.axis
+
+    @property
+    def _breaks(self) -> Floats:
+        basis = self.basis
+        return (
+            basis.breaks
+            if isinstance(basis, PiecewiseBasis) and not basis.is_dense
+            else basis.anchors
+        )
+
+    @property
+    def _extrapolated_rows(self) -> Bools:
+        return self.held_at_edge
+
+    def _take(self, rows: Ints | slice) -> "TransformedDistribution":
+        theta, curve = self.theta, self.curve[rows]
+        if len(theta) > len(curve):
+            theta, curve = theta[curve], np.arange(len(curve))
+        shift, scale, held = self.shift[rows], self.scale[rows], self.held_at_edge[rows]
+        return replace(self, theta=theta, curve=curve, shift=shift, scale=scale, held_at_edge=held)
+
+    def _evaluate(self, y: Floats) -> tuple[Floats, Floats]:
+        """h at y, and the slope by t of a(y)ᵀθ, which may be one line for all rows."""
+        axis, count = self._axis, self.domain.kind == "count"
+        t = axis.forward(np.floor(y) if count else y)
+        if len(y) == 1:  # shared values: evaluate each distinct curve once
+            value, slope = self.basis.evaluate(t, self.theta, np.arange(len(self.theta))[:, None])
+            if len(self.theta) > 1:
+                value, slope = value[self.curve], slope[self.curve]
+        else:
+            value, slope = self.basis.evaluate(t, self.theta, self.curve[:, None])
+        below, above = y < (0 if count else axis.lower), y > axis.upper
+        if below.any() or above.any():
+            value = np.where(below, -np.inf, np.where(above, np.inf, value))
+        return self.scale[:, None] * value + self.shift[:, None], slope
+
+    def _transformation(self, y: Floats) -> Floats:
+        return self._evaluate(y)[0]
+
+    def _logcdf(self, y: Floats) -> Floats:
+        return self.link.log_cdf(self._transformation(y))
+
+    def _logsf(self, y: Floats) -> Floats:
+        return self.link.log_sf(self._transformation(y))
+
+    def _logpdf(self, y: Floats) -> Floats:
+        if self.domain.is_discrete:
+            return self._log_mass(y)
+        return self._times_slope(y, hazard=False)
+
+    def _loghazard(self, y: Floats) -> Floats:
+        if self.domain.is_discrete:
+            log_mass = self._log_mass(y)
+            return np.where(np.isneginf(log_mass), log_mass, log_mass - self._logsf(y - 1))
+        return self._times_slope(y, hazard=True)
+
+    def _times_slope(self, y: Floats, hazard: bool) -> Floats:
+        h, slope = self._evaluate(y)
+        log_value = self.link.log_hazard(h) if hazard else self.link.log_pdf(h)
+        log_value = log_value + np.log(slope * self._axis.slope(y)) + np.log(self.scale)[:, None]
+        outside = (y <= self._axis.lower) | (y >= self._axis.upper)
+        return np.where(outside & ~np.isnan(h), -np.inf, log_value) if outside.any() else log_value
+
+    def _log_mass(self, y: Floats) -> Floats:
+        bottom, top = self._transformation(y - 1), self._transformation(y)
+        log_mass = np.where(np.isinf(bottom), self.link.log_cdf(top), self.link.log_sf(bottom))
+        between = np.isfinite(bottom) & np.isfinite(top)
+        rise = top[between] - bottom[between]
+        log_mass[between] = row_terms(self.link, Kind.INTERVAL, bottom[between], rise).value
+        return np.where((bottom == top) | ((y != np.floor(y)) & ~np.isnan(top)), -np.inf, log_mass)
+
+    def _invert(self, log_p: Floats, upper: bool) -> Floats:
+        h = self.link.inverse_log_sf(log_p) if upper else self.link.inverse_log_cdf(log_p)
+        baseline = (h - self.shift[:, None]) / self.scale[:, None]
+        y = self._axis.inverse(self.basis.invert(baseline, self.theta, self.curve[:, None]))
+        return np.maximum(np.ceil(y * (1 - 1e-13)), 0.0) if self.domain.kind == "count" else y
+
+    @np.errstate(all="ignore")
+    def log_likelihood(self, response: Response) -> Floats:
+        """Each row's log-likelihood, on the response's own scale."""
+        total = 0 * self.shift
+        for kind, rows, bounds, sign in response.terms():
+            own, scale = bounds.take(rows), self.scale[rows]
+            value, rise = self.basis.bound_terms(
+                kind,
+                own,
+                lambda t, rows=rows: self.basis.evaluate(t, self.theta, self.curve[rows]),  # type: ignore[misc]
+            )
+            if rise is not None:
+                rise = scale * rise * (self._axis.slope(own.lower) if kind is Kind.EXACT else 1.0)
+            total[rows] += (
+                sign * row_terms(self.link, kind, scale * value + self.shift[rows], rise).value
+            )
+        return total

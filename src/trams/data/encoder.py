@@ -1,0 +1,77 @@
+"""What training learned about the covariates, and how new rows become design columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trams.core.arrays import Bools, Floats, Ints
+from trams.core.errors import InputError
+from trams.core.predictor import Covariates
+from trams.data.design import Design, check_finite
+from trams.data.expressions import evaluate, parse
+from trams.data.formula import Formula, offset_argument
+from trams.data.interacting import Interacting
+from trams.data.table import Column, Table
+
+_MOST_REPEATED_ROWS = 10_000_000
+
+
+@dataclass(frozen=True)
+class Encoder:
+    interacting: Interacting
+    shift: Design
+    scale: Design
+    offsets: tuple[str, ...]
+
+    @classmethod
+    def learn(cls, formula: Formula, table: Table, weights: Floats | None = None) -> "Encoder":
+        repeats: Ints | None = None
+        if weights is not None and are_whole(weights) and weights.sum() <= _MOST_REPEATED_ROWS:
+            repeats = weights.astype(np.intp)
+        shift = Design.learn(formula.shift, table, repeats, intercept=False)
+        scale = Design.learn(formula.scale, table, repeats, intercept=False)
+        for factor in (*shift.factors, *scale.factors):
+            if factor.levels is not None and len(factor.levels) < 2:
+                raise InputError(
+                    f"{factor.name!r} is constant: it is always {factor.levels[0]!r} in the rows "
+                    "used. Remove it from the formula."
+                )
+        return cls(
+            Interacting.learn(formula.interacting, table, repeats), shift, scale, formula.offsets
+        )
+
+    @property
+    def variables(self) -> list[str]:
+        names = [name for text in self.offsets for name in parse(text).variables]
+        for design in self.designs:
+            names += design.variables
+        return list(dict.fromkeys(names))
+
+    @property
+    def designs(self) -> tuple[Design, Design, Design]:
+        return self.interacting.design, self.shift, self.scale
+
+    def encode(self, table: Table, as_strata: bool) -> tuple[Covariates, Bools]:
+        """The design of complete rows, and which were held at the edge of an interacting range."""
+        stratum, interacting, held = None, [], np.zeros(len(table), bool)
+        if as_strata:
+            stratum = self.interacting.strata(table)
+        else:
+            interacting, held = self.interacting.columns(table)
+        offset = sum(_offset(text, table) for text in self.offsets) if self.offsets else None
+        shift, scale = self.shift.columns(table), self.scale.columns(table)
+        return Covariates(len(table), shift, scale, interacting, stratum, offset), held  # type: ignore[arg-type]
+
+
+def are_whole(weights: Floats) -> bool:
+    return bool((weights == np.round(weights)).all())
+
+
+def _offset(text: str, table: Table) -> Floats:
+    argument = offset_argument(text)
+    value = evaluate(argument, table)
+    if not isinstance(value, Column):
+        raise InputError(f"{text} must hold one numeric column.")
+    values = table.numbers(value, argument.text)
+    check_finite(values, text, table)
+    return values

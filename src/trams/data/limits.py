@@ -1,0 +1,21 @@
+"""Sizes past which input is refused before anything is allocated."""
+
+from trams.core.errors import InputError
+
+FORMULA_LENGTH = 100_000  # characters
+FORMULA_NESTING = 30
+TERMS = 5_000
+BASIS_ORDER = 100
+SMOOTH_COLUMNS = 100  # of one spline or polynomial term
+DESIGN_COLUMNS = 5_000  # of one part of a formula
+THETA = 50_000  # basis functions times interacting columns
+DENSE_THETA = 2_000  # the same, where the interacting part is more than strata
+CONSTRAINT_POINTS = 5_000
+ORDINAL_LEVELS = 50_000
+
+
+def check_limit(what: str, size: float, limit: int, remedy: str = "") -> None:
+    if size > limit:
+        raise InputError(
+            f"Too many {what}: {size:,.0f}, and the limit is {limit:,}. {remedy}".strip()
+        )

@@ -1,0 +1,200 @@
+"""From an outcome to intervals, refusing what cannot be meant."""
+
+import math
+
+import numpy as np
+
+from trams.core.arrays import Bools, Floats
+from trams.core.axes import Axis
+from trams.core.domain import Domain
+from trams.core.errors import InputError, NoFiniteEstimateError, quoted
+from trams.core.response import Intervals, Response
+from trams.data import limits
+from trams.data.outcome import Outcome
+from trams.data.table import Labels, Numbers, Table, as_labels
+
+
+def is_categorical(outcome: Outcome) -> bool:
+    column = outcome.columns.get("y")
+    return outcome.kind == "column" and (isinstance(column, Labels) or column.dtype == "b")  # type: ignore[union-attr]
+
+
+def ordinal_domain(outcome: Outcome, table: Table) -> Domain:
+    if "y" not in outcome.columns:
+        raise InputError(
+            f"An ordinal model needs one column of levels, not {outcome.label}. "
+            "For censored values use Colr, which has the same link as Polr."
+        )
+    name, labels = outcome.names["y"], as_labels(outcome.columns["y"]).without_unused()
+    levels = labels.levels
+    if not labels.ordered and not any(isinstance(level, str) for level in levels):
+        levels = tuple(sorted(levels))
+    elif not labels.ordered:
+        if not labels.declared:
+            table.refuse_numbers_as_text(labels, name)
+        if len(levels) > 2:
+            raise InputError(
+                f"The levels of {name!r}, {quoted(levels, 8)}, have no order. Give it in the "
+                f"formula, as C({name}, levels=['lowest', ..., 'highest']), or use an ordered "
+                "pandas Categorical."
+            )
+    if len(levels) < 2:
+        raise NoFiniteEstimateError(f"No finite estimate: the response {name!r} is constant.")
+    limits.check_limit(
+        f"levels in {name!r}", len(levels), limits.ORDINAL_LEVELS, "Use Colr instead."
+    )
+    return Domain("ordinal", levels, 0.0, len(levels) - 1.0)
+
+
+def looks_like_times(outcome: Outcome, table: Table) -> bool:
+    """Whether an Interval fits on (0, ∞): nothing is negative and no row ends at 0."""
+    bounds = {
+        role: table.numbers(column, outcome.names[role]) for role, column in outcome.columns.items()
+    }
+    negative = any(((values < 0) & np.isfinite(values)).any() for values in bounds.values())
+    return not negative and not (bounds["upper"] == 0).any()
+
+
+def to_response(outcome: Outcome, domain: Domain, axis: Axis, table: Table) -> Response:
+    """`outcome` has no missing row, and `table` holds the rows' labels."""
+    if domain.kind == "ordinal":
+        return Response(_steps_of(_positions(outcome, domain, table), len(domain.levels) - 1))
+    names = outcome.names
+    if outcome.kind == "Surv":
+        return _survival(outcome, axis, table)
+    numbers = {role: table.numbers(column, names[role]) for role, column in outcome.columns.items()}
+    if outcome.kind == "Interval":
+        return _intervals(numbers, names, axis, table)
+    y = numbers["y"]
+    table.refuse(
+        np.isinf(y), f"{names['y']!r} is infinite", "State censoring with Interval or Surv."
+    )
+    if domain.kind == "count":
+        table.refuse(
+            (y < 0) | (y != np.floor(y)),
+            f"The count {names['y']!r} is negative or not whole",
+            "Correct these rows, or leave out Count.",
+        )
+        return Response(_steps_of(y, math.inf))
+    _refuse_outside(y, np.ones(len(y), bool), names["y"], axis, table)
+    return Response(Intervals(y, y))
+
+
+def _positions(outcome: Outcome, domain: Domain, table: Table) -> Floats:
+    if "y" not in outcome.columns:
+        raise InputError(f"This model needs one column of levels, not {outcome.label}.")
+    labels = as_labels(outcome.columns["y"])
+    codes = labels.recoded(domain.levels).codes
+    if codes.min(initial=0) < 0:
+        unseen = labels[codes < 0].without_unused().levels
+        table.refuse(
+            codes < 0,
+            f"{outcome.names['y']!r} has the level {quoted(unseen)}, not seen in training,",
+            f"The model's levels are {quoted(domain.levels, 12)}.",
+        )
+    return codes.astype(float)
+
+
+def _steps_of(y: Floats, top: float) -> Intervals:
+    """Whole numbers as the intervals (y - 1, y], open at both ends of their range."""
+    return Intervals(np.where(y > 0, y - 1, -np.inf), np.where(y < top, y, np.inf))
+
+
+def _range_of(axis: Axis) -> str:
+    if axis.lower == 0 and math.isinf(axis.upper):
+        return "the model works on the log scale, so it must be above 0"
+    return f"it must lie strictly inside the bounds ({axis.lower:g}, {axis.upper:g})"
+
+
+def _refuse_outside(y: Floats, exact: Bools, name: str, axis: Axis, table: Table) -> None:
+    """An exact value must lie inside the range; a censoring bound may lie on its edge."""
+    if axis.lower > -math.inf or axis.upper < math.inf:
+        outside = np.isfinite(y) & ((y < axis.lower) | (y > axis.upper))
+        outside |= exact & ((y == axis.lower) | (y == axis.upper))
+        table.refuse(
+            outside,
+            f"{name!r} is {y[outside.argmax()] if len(y) else 0:g} or otherwise out of range",
+            f"For an observed value {_range_of(axis)}. Correct these rows, or state what is "
+            "known with Interval, such as (0, 1] for an event on the first day.",
+        )
+
+
+def _events(outcome: Outcome, table: Table) -> Bools:
+    name, column = outcome.names["event"], outcome.columns["event"]
+    if isinstance(column, Numbers):
+        seen = column.values == 1
+        if (seen | (column.values == 0)).all():
+            return seen
+    labels = as_labels(column).without_unused()
+    valid = np.array([level in (0, 1) for level in labels.levels], bool)
+    if valid.all():
+        return table.numbers(labels, name) == 1
+    levels = [
+        int(level) if isinstance(level, float) and level % 1 == 0 else level
+        for level in labels.levels
+    ]
+    raise InputError(
+        f"The event {name!r} must be 0/1 or boolean, but holds {quoted(levels)} "
+        f"({table.rows(~valid[labels.codes])}). Say which value is the event, "
+        f"as in Surv({outcome.names['time']}, {name} == {levels[-1]!r})."
+    )
+
+
+def _survival(outcome: Outcome, axis: Axis, table: Table) -> Response:
+    names = outcome.names
+    time = table.numbers(outcome.columns["time"], names["time"])
+    event = _events(outcome, table)
+    table.refuse(np.isinf(time), f"{names['time']!r} is infinite", "Give the time of censoring.")
+    _refuse_outside(time, event | (time == axis.upper), names["time"], axis, table)
+    observed = Intervals(_opened(time, axis.lower, -np.inf), np.where(event, time, np.inf))
+    if "entry" not in names:
+        return Response(observed)
+    entry = table.numbers(outcome.columns["entry"], names["entry"])
+    _refuse_outside(
+        np.where(entry == 0, np.nan, entry), np.zeros_like(event), names["entry"], axis, table
+    )
+    table.refuse(
+        (entry >= time) & (entry != 0),
+        f"The entry {names['entry']!r} is not before the exit {names['time']!r}",
+        "Such a row was never at risk; correct or drop it.",
+    )
+    table.refuse(
+        time < entry, f"{names['time']!r} is before its entry", "Correct or drop these rows."
+    )
+    start = np.where((entry == 0) | (entry <= axis.lower), -np.inf, entry)
+    return Response(observed, Intervals(start, np.broadcast_to(np.inf, start.shape)))
+
+
+def _opened(bound: Floats, edge: float, infinity: float) -> Floats:
+    """With an open bound wherever it is missing or at the edge of the range."""
+    open_ = ~(bound > edge if infinity < 0 else bound < edge)
+    return np.where(open_, infinity, bound) if open_.any() else bound
+
+
+def _intervals(
+    bounds: dict[str, Floats], names: dict[str, str], axis: Axis, table: Table
+) -> Response:
+    lower, upper = bounds["lower"], bounds["upper"]
+    table.refuse(
+        (lower > upper) | np.isposinf(lower) | np.isneginf(upper),
+        f"The lower bound {names['lower']!r} is above the upper bound {names['upper']!r}",
+        "Correct these rows. Leave a bound empty where it is open.",
+    )
+    _refuse_outside(lower, lower == axis.upper, names["lower"], axis, table)
+    _refuse_outside(upper, (upper == axis.lower) | (upper == lower), names["upper"], axis, table)
+    observed = Intervals(_opened(lower, axis.lower, -np.inf), _opened(upper, axis.upper, np.inf))
+    if len(bounds) == 2:
+        return Response(observed)
+    nothing = np.full(len(lower), np.nan)
+    below = _opened(bounds.get("truncated_below", nothing), axis.lower, -np.inf)
+    above = _opened(bounds.get("truncated_above", nothing), axis.upper, np.inf)
+    # An open bound only reaches as far as the truncation lets it.
+    lower = np.where(np.isinf(observed.lower), below, observed.lower)
+    upper = np.where(np.isinf(observed.upper), above, observed.upper)
+    exact = observed.lower == observed.upper
+    table.refuse(
+        (lower < below) | (upper > above) | (upper <= below) | ((lower >= above) & ~exact),
+        f"The response ({names['lower']!r}, {names['upper']!r}] is not inside its truncation interval",
+        "A row can only be seen after truncated_below and up to truncated_above; correct or drop it.",
+    )
+    return Response(Intervals(lower, upper), Intervals(below, above))

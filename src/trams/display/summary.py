@@ -1,0 +1,273 @@
+"""The summary of a fitted model: tables for programs, and text for a paper."""
+
+import textwrap
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import scipy.special
+
+from trams.core.bases import LinearBasis
+from trams.display import wording
+from trams.display.text import number, p_value, table
+from trams.models import results
+from trams.models.fitted import Fitted
+
+_LEFT_OUT = {"missing": "left out for missing values", "zero weight": "left out for zero weight"}
+_WIDTH = 100
+
+
+@dataclass(frozen=True)
+class ChiSquaredTest:
+    name: str
+    statistic: float
+    df: int
+
+    @property
+    def pvalue(self) -> float:
+        return float(scipy.special.chdtrc(self.df, self.statistic))
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """The tables have columns estimate, se, lower, upper, z and p; `ratios` the first and the bounds.
+
+    `test` is of all shift and scale terms together. Sampling weights void the AIC and the
+    likelihood-ratio test, so then `aic` is None and the test is Wald's.
+    """
+
+    title: str
+    formula: str
+    equation: str
+    transformation: str
+    row_counts: dict[str, int]
+    weights: str | None
+    level: float
+    coefficients: pd.DataFrame
+    meaning: str
+    ratio_name: str | None
+    ratios: pd.DataFrame | None
+    scale_coefficients: pd.DataFrame
+    classical_equation: str | None
+    classical: pd.DataFrame | None
+    loglik: float
+    df: float
+    aic: float | None
+    test: ChiSquaredTest | None
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        head = [
+            ("Formula", self.formula),
+            ("Model", self.equation),
+            ("h(y)", self.transformation),
+            ("Rows", self._rows()),
+        ]
+        head += [("Weights", self.weights)] if self.weights else []
+        blocks = [
+            "\n".join([self.title, *(_wrapped(text, f"  {label:<9}") for label, text in head)])
+        ]
+        if len(self.coefficients):
+            shift = self._table("Coefficients b", self.coefficients, self.ratio_name, self.ratios)
+            blocks.append(f"{shift}\n{_wrapped(self.meaning)}")
+        if len(self.scale_coefficients):
+            blocks.append(self._table("Scale coefficients g", self.scale_coefficients))
+        if self.classical is not None:
+            ratios = self.classical.filter(like="time ratio").dropna()
+            ratios = (
+                ratios.set_axis(["estimate", "lower", "upper"], axis=1) if ratios.size else None
+            )
+            classical = self._table("Classical scale", self.classical, "time ratio", ratios)
+            blocks.append(f"{classical}\n{self.classical_equation}")
+        return "\n\n".join(
+            [*blocks, self._fit(), *(_wrapped(note, "Note: ") for note in self.notes)]
+        )
+
+    def _rows(self) -> str:
+        counts = dict(self.row_counts)
+        used = f"{counts.pop('used'):,} used"
+        left_out = [
+            f"{counts.pop(kind):,} {text}" for kind, text in _LEFT_OUT.items() if kind in counts
+        ]
+        truncated = [
+            f"{counts.pop(kind):,} {kind}" for kind in list(counts) if kind.endswith("truncated")
+        ]
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
+        return "; ".join([f"{used}: {kinds}" if kinds else used, *truncated, *left_out])
+
+    def _table(
+        self,
+        title: str,
+        values: pd.DataFrame,
+        ratio_name: str | None = None,
+        ratios: pd.DataFrame | None = None,
+    ) -> str:
+        interval = f"{100 * self.level:g}% CI"
+        header = [title, "estimate", "SE", interval, "z", "p"]
+        header += [] if ratios is None else [str(ratio_name).split(" of ")[0], interval]
+        lines = [header]
+        for name, row in values.iterrows():
+            fixed = np.isnan(row["se"])
+            line = [f"  {name}", number(row["estimate"])]
+            line += (
+                ["fixed", "", "", ""] if fixed else [number(row["se"]), _interval(row), *_test(row)]
+            )
+            if ratios is not None:
+                own = ratios.loc[str(name)] if name in ratios.index else None
+                line += (
+                    ["", ""]
+                    if own is None
+                    else [number(own["estimate"], near=1), "" if fixed else _interval(own, 1)]
+                )
+            lines.append(line)
+        return table(lines)
+
+    def _fit(self) -> str:
+        df = (
+            f"{self.df:.0f} parameters"
+            if self.df % 1 == 0
+            else f"{self.df:.1f} effective parameters"
+        )
+        text = f"Log-likelihood {self.loglik:.3f} with {df}"
+        text += "" if self.aic is None else f"; AIC {self.aic:.2f}"
+        if self.test:
+            p = p_value(self.test.pvalue)
+            text += (
+                f"\n{self.test.name} test of all coefficients: chi-squared {self.test.statistic:.4f} "
+                f"on {self.test.df} df, p {p.replace('<', '< ') if '<' in p else '= ' + p}"
+            )
+        return text
+
+
+def _wrapped(text: str, label: str = "") -> str:
+    return textwrap.fill(
+        text,
+        _WIDTH,
+        initial_indent=label,
+        subsequent_indent=" " * len(label),
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+
+
+def _interval(row: "pd.Series[float]", near: float = 0) -> str:
+    return f"{number(row['lower'], near)} to {number(row['upper'], near)}"
+
+
+def _test(row: "pd.Series[float]") -> list[str]:
+    return ["", ""] if np.isnan(row["z"]) else [f"{row['z']:.2f}", p_value(row["p"])]
+
+
+def summarise(fitted: Fitted, formula: str | None, level: float) -> Summary:
+    evidence, encoder = results.evidence_of(fitted), fitted.encoder
+    estimates = pd.Series(
+        fitted.values[fitted.predictor.n_theta :], encoder.shift.names + encoder.scale.names
+    )
+    both = results.wald_table(estimates, results.coefficient_errors(fitted), level)
+    shift, scale = both.iloc[: len(encoder.shift.names)], both.iloc[len(encoder.shift.names) :]
+    named = wording.ratio(fitted)
+    sampling = evidence.information.meat is not None
+    weights = None
+    if evidence.total_weight is not None:
+        weights = f"{fitted.spec.weight_type}, adding up to {evidence.total_weight:,.6g}"
+        weights += "; sandwich errors" * sampling
+    classical_equation, classical = _classical(fitted, level)
+    return Summary(
+        title=fitted.spec.title,
+        formula=formula or f"{fitted.response_label} ~ every column of X",
+        equation=wording.equation(fitted),
+        transformation=wording.transformation(fitted),
+        row_counts=dict(evidence.row_counts),
+        weights=weights,
+        level=level,
+        coefficients=shift,
+        meaning=wording.coefficient_meaning(fitted),
+        ratio_name=named and named[0],  # type: ignore[arg-type]
+        ratios=_ratios(shift, named[1]) if named else None,
+        scale_coefficients=scale,
+        classical_equation=classical_equation,
+        classical=classical,
+        loglik=evidence.loglik,
+        df=evidence.df,
+        aic=None if sampling else 2 * (evidence.df - evidence.loglik),
+        test=_joint_test(fitted),
+        notes=_notes(fitted),
+    )
+
+
+@np.errstate(over="ignore")
+def _ratios(values: pd.DataFrame, sign: float) -> pd.DataFrame:
+    columns = ["estimate", "lower", "upper"] if sign > 0 else ["estimate", "upper", "lower"]
+    return pd.DataFrame(
+        np.exp(sign * values[columns].to_numpy()), values.index, ["estimate", "lower", "upper"]
+    )
+
+
+def _joint_test(fitted: Fitted) -> ChiSquaredTest | None:
+    ratio, n_theta = results.evidence_of(fitted).likelihood_ratio, fitted.predictor.n_theta
+    if ratio:
+        return ChiSquaredTest("Likelihood-ratio", ratio.statistic, ratio.df)
+    free = fitted.free[n_theta:]
+    if not free.any():
+        return None
+    covariance = results.coefficient_covariance(fitted)[np.ix_(free, free)]
+    errors = np.sqrt(covariance.diagonal())
+    z = fitted.values[n_theta:][free] / errors
+    solved, _, rank, _ = np.linalg.lstsq(covariance / np.outer(errors, errors), z, rcond=1e-12)
+    return ChiSquaredTest("Wald", float(z @ solved), int(rank))
+
+
+def _classical(fitted: Fitted, level: float) -> tuple[str | None, pd.DataFrame | None]:
+    """t(Y) = Intercept + x'c + sigma · error, with errors by the delta method."""
+    predictor, basis = fitted.predictor, fitted.predictor.basis
+    if (
+        not isinstance(basis, LinearBasis)
+        or predictor.n_theta > 2
+        or len(predictor.scale)
+        or fitted.domain.is_discrete
+    ):
+        return None, None
+    intercept, slope, beta = fitted.values[0], fitted.values[1], -predictor.sign * fitted.values[2:]
+    estimates = np.r_[-intercept, beta, 1.0] / slope
+    jacobian = np.zeros((len(estimates), len(estimates)))
+    jacobian[0, 0], jacobian[:, 1] = -1 / slope, -estimates / slope
+    jacobian[1:-1, 2:] = np.eye(len(beta)) * -predictor.sign / slope
+    errors = np.sqrt(results.covariance(fitted, jacobian).diagonal())
+    names = ["(Intercept)", *fitted.encoder.shift.names, "(sigma)"]
+    values = results.wald_table(
+        pd.Series(estimates, names), np.where(errors > 0, errors, np.nan), level
+    )
+    # Sigma is positive, so its interval is made on the log scale, and 0 is nothing to test.
+    sigma, reach = estimates[-1], values["upper"].iloc[-1] / estimates[-1] - 1
+    values.iloc[-1, 2:] = sigma * np.exp(-reach), sigma * np.exp(reach), np.nan, np.nan
+    if basis.axis.describe() == "log(y)":
+        ratios = _ratios(values.iloc[1:-1], 1.0)
+        values[["time ratio", "time ratio lower", "time ratio upper"]] = ratios.reindex(
+            values.index
+        )
+    error = {
+        "probit": "normal",
+        "logit": "logistic",
+        "cloglog": "minimum extreme value",
+        "loglog": "Gumbel",
+        "cauchit": "Cauchy",
+    }
+    offset = f" {'-' if predictor.sign > 0 else '+'} sigma * offset" * bool(fitted.encoder.offsets)
+    text = f"{basis.axis.describe('Y')} = Intercept + x'c{offset} + sigma * e, with e standard {error[predictor.link_name]}."
+    return text, values
+
+
+def _notes(fitted: Fitted) -> tuple[str, ...]:
+    axis, notes = fitted.predictor.basis.axis, []
+    for end in wording.flat_ends(fitted):
+        edge = axis.upper if end == "upper" else axis.lower
+        place = {np.inf: "infinity", -np.inf: "minus infinity"}.get(edge, f"{edge:g}")
+        notes.append(
+            f"The transformation is flat at its {end} end, which leaves probability mass at {place}; "
+            "quantiles within that mass lie there too. The default basis avoids this."
+        )
+    if fitted.response_kind == "Surv" and axis.is_identity and fitted.domain.lowest > 0:
+        notes.append(
+            "The basis is in y, not log(y), so the model gives negative times some probability."
+        )
+    return tuple(notes)

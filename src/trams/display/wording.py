@@ -1,0 +1,88 @@
+"""A model in words: its equation, its basis and what its coefficients mean."""
+
+import numpy as np
+
+from trams.core.bases import BernsteinBasis, LinearBasis, SplineBasis
+from trams.models.fitted import Fitted
+
+_LINKS = {
+    "probit": "Phi({})",
+    "logit": "expit({})",
+    "cloglog": "1 - exp(-exp({}))",
+    "loglog": "exp(-exp(-({})))",
+    "cauchit": "1/2 + atan({})/pi",
+}
+
+
+def equation(fitted: Fitted) -> str:
+    predictor, interacting = fitted.predictor, fitted.encoder.interacting.design.variables
+    h = f"h(y | {', '.join(interacting)})" if interacting else "h(y)"
+    sign = " + " if predictor.sign > 0 else " - "
+    if len(predictor.scale):
+        h = f"exp(z'g / 2) {h}"
+    if len(predictor.shift):
+        h += sign + (
+            "(x - mean)'b" if len(predictor.scale) and predictor.shift.centre.any() else "x'b"
+        )
+    if fitted.encoder.offsets:
+        h += sign + "offset"
+    return "P(Y <= y | x) = " + _LINKS[predictor.link_name].format(h)
+
+
+def transformation(fitted: Fitted) -> str:
+    basis = fitted.predictor.basis
+    scale = basis.axis.describe()
+    if isinstance(basis, SplineBasis):
+        return f"penalised monotone spline in {scale}, {basis.size} coefficients"
+    if isinstance(basis, BernsteinBasis):
+        low, high = basis.axis.inverse(basis.knots)
+        return f"Bernstein polynomial of order {basis.order} in {scale} on [{low:.6g}, {high:.6g}]"
+    if isinstance(basis, LinearBasis):
+        slope = fitted.spec.slope
+        return f"linear in {scale}" + ("" if slope is None else f", with slope {slope:g}")
+    levels = [str(level) for level in fitted.domain.levels]
+    shown = levels if len(levels) <= 8 else [*levels[:3], "...", *levels[-2:]]
+    return f"one cut-point between each two of {len(levels)} levels, {' < '.join(shown)}"
+
+
+def ratio(fitted: Fitted) -> tuple[str, float] | None:
+    """The name of exp(sign · coef) and that sign, if the link gives it a meaning."""
+    link, sign = fitted.predictor.link_name, fitted.predictor.sign
+    if link == "logit":
+        return f"odds ratio of Y {'<=' if sign > 0 else '>'} y", 1.0
+    if link == "cloglog":
+        return "hazard ratio", sign
+    if link == "loglog":
+        return "Lehmann exponent", -sign
+    return None
+
+
+def coefficient_meaning(fitted: Fitted) -> str:
+    named, sign = ratio(fitted), fitted.predictor.sign
+    direction = f"A positive b means {'smaller' if sign > 0 else 'larger'} values of Y"
+    if named:
+        meaning = f"{direction}; exp({'-' * (named[1] < 0)}b) is the {named[0]}."
+    else:
+        unit = (
+            "standard deviations of h(Y)"
+            if fitted.predictor.link_name == "probit"
+            else "units of h(Y)"
+        )
+        meaning = f"{direction}; b is the shift in {unit}."
+    shared = set(fitted.encoder.shift.variables) & set(fitted.encoder.scale.variables)
+    if shared:
+        meaning += f" For {', '.join(sorted(shared))}, also in the scale part, that holds only where h(y) = 0."
+    return meaning
+
+
+def flat_ends(fitted: Fitted) -> list[str]:
+    """The ends of the range at which some curve of a Bernstein fit leaves mass."""
+    predictor = fitted.predictor
+    if not isinstance(predictor.basis, BernsteinBasis):
+        return []
+    steps = predictor.steps.of(fitted.params)
+    return [
+        end
+        for end, step in (("lower", steps[:, 0]), ("upper", steps[:, -1]))
+        if np.min(step) < 1e-9
+    ]

@@ -1,0 +1,1 @@
+"""The maximum-likelihood estimator and the named models."""

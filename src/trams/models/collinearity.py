@@ -1,0 +1,106 @@
+"""The design's centres and spreads, and the refusal of constant or collinear columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+
+from trams.core.arrays import Bools, Floats, Ints
+from trams.core.errors import InputError, quoted
+
+_CHUNK = 8192
+_DEPENDENT = 1e-11  # the share of a column's variance that the earlier ones leave unexplained
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Weighted means and covariance; `within` is the covariance inside the strata."""
+
+    mean: Floats
+    covariance: Floats
+    within: Floats
+
+    @classmethod
+    @np.errstate(over="ignore", invalid="ignore")
+    def of(
+        cls, columns: Sequence[Floats], weights: Floats | None, stratum: Ints | None = None
+    ) -> "Moments":
+        size = len(columns)
+        if not size:
+            return cls(np.empty(0), np.empty((0, 0)), np.empty((0, 0)))
+        n = len(columns[0])
+        total = n if weights is None else weights.sum()
+        # Sums around a value near the centre lose nothing to a far origin, and need one pass.
+        origin = np.sort([column[:: max(1, n // 8)][:8] for column in columns])[:, min(n, 8) // 2]
+        n_strata = 1 if stratum is None else int(stratum.max()) + 1
+        sums, squares = np.zeros((n_strata, size)), np.zeros((size, size))
+        buffer = np.empty((size, min(n, _CHUNK)))
+        for start in range(0, n, _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            chunk = buffer[:, : min(_CHUNK, n - start)]
+            for line, column, value in zip(chunk, columns, origin, strict=True):
+                np.subtract(column[rows], value, out=line)
+            weighted = chunk if weights is None else chunk * weights[rows]
+            squares += weighted @ chunk.T
+            sums += (
+                weighted.sum(axis=1)
+                if stratum is None
+                else _members(stratum[rows], n_strata) @ weighted.T
+            )
+        shift = sums.sum(axis=0) / total
+        covariance = within = squares / total - np.outer(shift, shift)
+        if stratum is not None:
+            within = (squares - sums.T @ (sums / np.bincount(stratum, weights)[:, None])) / total
+        return cls(origin + shift, covariance, within)
+
+    @property
+    def spread(self) -> Floats:
+        """Standard deviations, with 1 for a constant column."""
+        return np.where(self.is_constant, 1.0, np.sqrt(np.abs(self.covariance.diagonal())))
+
+    @property
+    def is_constant(self) -> Bools:
+        return np.sqrt(np.abs(self.covariance.diagonal())) <= 1e-15 * np.abs(self.mean)
+
+
+def _members(stratum: Ints, n_strata: int) -> scipy.sparse.csc_array:
+    n = len(stratum)
+    return scipy.sparse.csc_array((np.ones(n), stratum, np.arange(n + 1)), shape=(n_strata, n))
+
+
+def check_independent(
+    moments: Moments, names: Sequence[str], checked: Bools, centred: bool
+) -> Floats:
+    """Refuse a checked column that the earlier ones explain; return their scaled covariance.
+
+    `centred` says that the model has an intercept, or one for each stratum.
+    """
+    names, block = [names[i] for i in np.flatnonzero(checked)], np.ix_(checked, checked)
+    huge = ~np.isfinite(moments.covariance.diagonal()[checked])
+    if huge.any():
+        raise InputError(f"{names[huge.argmax()]!r} is too large to compute with. Rescale it.")
+    mean, spread = moments.mean[checked], moments.spread[checked]
+    constant = moments.is_constant[checked] & (centred | (mean == 0))
+    if constant.any():
+        found = [names[i] for i in np.flatnonzero(constant)]
+        raise InputError(
+            f"{quoted(found)} is constant in the rows used, so its effect cannot be estimated. "
+            "Remove it; in an interaction, this means a combination of levels with no rows."
+        )
+    gram = moments.within[block] + (0.0 if centred else np.outer(mean, mean))
+    gram = gram / np.outer(spread, spread)
+    factor, failed = scipy.linalg.lapack.dpotrf(gram, lower=1) if names else (gram, 0)
+    small = np.flatnonzero(factor.diagonal()[: failed - 1 if failed else None] ** 2 < _DEPENDENT)
+    if small.size or failed:
+        culprit = small[0] if small.size else failed - 1
+        others = "the strata"
+        if gram[culprit, culprit] > _DEPENDENT:
+            share = np.linalg.solve(gram[:culprit, :culprit], gram[:culprit, culprit])
+            others = quoted([names[i] for i in np.flatnonzero(np.abs(share) > 1e-6)])
+        raise InputError(
+            f"{names[culprit]!r} is collinear with {others}, so their effects cannot be told "
+            "apart. Remove one of them. For a curved effect, use poly or bs rather than raw powers."
+        )
+    return gram

@@ -1,0 +1,115 @@
+"""Saying why a model has no estimate, and which term is to blame."""
+
+import numpy as np
+import scipy.linalg
+
+from trams.core.arrays import Floats
+from trams.core.errors import ConvergenceError, InputError, NoFiniteEstimateError, quoted
+from trams.core.estimation import Estimate
+from trams.core.marginal import Marginal
+from trams.core.response import Response
+from trams.data.interacting import stratum_name
+from trams.data.table import Table
+from trams.inference.covariance import Information
+from trams.models.fitted import Fitted
+
+_FAR = 1e4  # a parameter this large on the scale of h was running away
+_NO_INFORMATION = 1e-9
+
+
+def check_censoring(response: Response, label: str) -> None:
+    for bound, side in ((response.observed.upper, "right"), (response.observed.lower, "left")):
+        if not np.isfinite(bound).any():
+            cause = f"every row of {label} is {side}-censored, so there are no events"
+            if label.startswith("Count"):
+                cause = f"the response {label} is constant at 0"
+            raise NoFiniteEstimateError(f"No finite estimate: {cause}.")
+
+
+def check_variation(marginal: Marginal, label: str) -> None:
+    if marginal.highest - marginal.lowest <= 1e-14 * abs(marginal.highest):
+        raise NoFiniteEstimateError(
+            f"No finite estimate: the response {label} is constant, with every event at "
+            f"{marginal.highest:g} and nothing observed above it."
+        )
+
+
+def check_convergence(result: Estimate, fitted: Fitted, table: Table) -> None:
+    solution, record = result.solution, result.solution.convergence
+    if record.converged:
+        return
+    if not np.isfinite(record.objective[0]):
+        raise ConvergenceError(
+            "The likelihood is zero where the solver starts. Check the offsets and the fixed "
+            "parameters: they act on the scale of the link, where 40 is enormous.",
+            record,
+        )
+    if record.status != "diverged" and np.abs(solution.params).max() < _FAR:
+        raise ConvergenceError(
+            f"The solver found no optimum ({record.status} after {record.iterations} iterations; "
+            f"the last step moved {quoted(_moving_terms(solution.step, fitted))}). The data may say "
+            "too little about these terms. Simplify the model, or raise max_iter.",
+            record,
+        )
+    terms = quoted(_moving_terms(solution.step, fitted))
+    cause, remedy = _cause(result, fitted, table)
+    raise NoFiniteEstimateError(f"No finite estimate for {terms}: {cause}. {remedy}", record)
+
+
+def _moving_terms(step: Floats, fitted: Fitted) -> list[str]:
+    """The terms that lead the direction: coefficients if any move, else strata, else θ."""
+    predictor, design = fitted.predictor, fitted.encoder.interacting.design
+    size, n_theta = np.abs(step), predictor.n_theta
+    if size[n_theta:].max(initial=0.0) > 1e-6 * size.max():
+        leading = np.flatnonzero(size[n_theta:] > 0.05 * size[n_theta:].max())
+        return [fitted.names[n_theta + index] for index in leading]
+    by_stratum = predictor.split(size)[0].max(axis=(1, 2))
+    if len(by_stratum) > 1:
+        return [
+            stratum_name(design, int(s)) for s in np.flatnonzero(by_stratum > 0.05 * size.max())
+        ]
+    return [factor.name for factor in design.factors] or [
+        f"the transformation of {fitted.response_label}"
+    ]
+
+
+def _cause(result: Estimate, fitted: Fitted, table: Table) -> tuple[str, str]:
+    solution, observed = result.solution, result.likelihood.sample.response.observed
+    if np.abs(solution.params).max() > _FAR and (observed.lower == observed.upper).any():
+        return (
+            "the likelihood has no upper limit, because the response is constant or is "
+            "determined exactly, overall or within a group",
+            "Remove or merge these terms, or state the rounding with Interval.",
+        )
+    change = result.likelihood.changes(solution.evaluated, solution.step)
+    moved = change > 1e-3 * change.max()
+    where, remedy = table.rows(moved), "Merge this level with another, or remove the term."
+    if not fitted.domain.is_discrete and not np.isfinite(observed.upper[moved]).any():
+        return f"there are no events among {where}, which are all censored", remedy
+    if result.likelihood.sample.response.truncation is not None:
+        return (
+            f"the likelihood keeps rising (separation, or too little information under truncation) in {where}",
+            "Use a simpler model.",
+        )
+    return f"the terms separate the response, predicting {where} perfectly (separation)", remedy
+
+
+def check_identified(information: Information, fitted: Fitted, gram: Floats) -> None:
+    """Columns can be independent and still leave the likelihood flat."""
+    n_theta = fitted.predictor.n_theta
+    free = fitted.free[n_theta:]
+    if not free.any():
+        return
+    root = information.factor.corner
+    values, vectors = scipy.linalg.eigh(
+        (root @ root.T)[np.ix_(free, free)], gram, check_finite=False
+    )
+    if values[0] * (1 + fitted.params @ fitted.params) < _NO_INFORMATION:
+        weight = np.abs(vectors[:, 0])
+        names = [
+            fitted.names[n_theta + i] for i in np.flatnonzero(free)[weight > 0.05 * weight.max()]
+        ]
+        raise InputError(
+            f"The data hold no information on {quoted(names)}: the likelihood is the same for "
+            "other values. Remove the term."
+        )

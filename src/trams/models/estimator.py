@@ -1,0 +1,254 @@
+"""The maximum-likelihood estimator behind every named model."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import NotFittedError
+
+from trams.core.arrays import Floats
+from trams.core.distribution import Distribution
+from trams.core.errors import InputError, check_choice
+from trams.core.newton import Convergence
+from trams.data.formula import Formula, parse_formula
+from trams.data.rows import Rows, select_rows
+from trams.data.table import Table
+from trams.display.summary import Summary, summarise
+from trams.models import results
+from trams.models.base import Estimator
+from trams.models.fitted import Fitted
+from trams.models.fitting import Training, fit_model, with_likelihood_ratio
+from trams.models.given import model_from_params
+from trams.models.spec import Spec, checked_spec
+
+
+@dataclass(eq=False, repr=False)
+class LinearEstimator(Estimator):
+    """Options of every model.
+
+    Parameters
+    ----------
+    formula
+        `response | interacting ~ shift | scale`. Without one, `fit(X, y)` shifts by every column.
+    fixed
+        Parameters to hold at given values, by their names in `params_`.
+    center
+        With a scale part, whether the shift's columns are centred at their training means.
+    weight_type
+        What `sample_weight` means: "frequency" for counts of rows, "sampling" for survey or
+        inverse-probability weights. Errors and tests of a weighted fit need it.
+    max_iter
+        The most Newton steps.
+    """
+
+    formula: str | None = None
+    _: KW_ONLY
+    fixed: Mapping[str, float] | None = None
+    center: bool = True
+    weight_type: str | None = None
+    max_iter: int = 200
+
+    @abstractmethod
+    def _model(self) -> dict[str, Any]:
+        """The title, link, sign and whatever else of a `Spec` the model's name settles."""
+
+    def _spec(self) -> Spec:
+        options = {
+            name: value for name, value in vars(self).items() if name in Spec.__annotations__
+        }
+        return checked_spec(**(options | self._model()))
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit by maximum likelihood, leaving out rows with a missing value.
+
+        `sample_weight` and `groups` are arrays or column names. `groups` names each row's subject
+        or cluster, which sandwich errors then respect.
+        """
+        self._forget()
+        spec, table = self._spec(), Table.of(X)
+        beside = [name for name in (sample_weight, groups) if isinstance(name, str)]
+        columns = [name for name in table.names if name not in beside]
+        formula = (
+            Formula.of_columns(columns)
+            if self.formula is None
+            else parse_formula(self.formula, columns)
+        )
+        rows = select_rows(
+            table,
+            formula.covariates,
+            formula.response,
+            y,
+            weights=sample_weight,
+            groups=groups,
+            training=True,
+        )
+        self.fitted_, start = fit_model(spec, formula, rows)
+        self._training: Training | None = Training(rows.copy(), start)
+        if self.formula is None:
+            self.n_features_in_ = len(columns)
+        return self
+
+    def _forget(self) -> None:
+        """So that a fit that fails does not leave the previous one looking current."""
+        for name in ("fitted_", "n_features_in_", "_training"):
+            vars(self).pop(name, None)
+
+    @classmethod
+    def from_params(
+        cls,
+        formula: str,
+        params: Mapping[str, float],
+        *,
+        levels: Mapping[str, Sequence[Any]] | None = None,
+        ranges: Mapping[str, tuple[float, float]] | None = None,
+        **options: Any,
+    ) -> Self:
+        """A model with the given parameters, named as in `params_`, to predict or simulate from.
+
+        `levels` lists the levels of each factor and of an ordinal response, and `ranges` the range
+        of each numeric interacting variable. Other variables are numbers.
+        """
+        model = cls(formula, **options)
+        model.fitted_ = model_from_params(
+            model._spec(), parse_formula(formula), params, levels or {}, ranges or {}
+        )
+        model._training = None
+        return model
+
+    @property
+    def _fitted(self) -> Fitted:
+        if "fitted_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self.fitted_
+
+    def _tested(self) -> Fitted:
+        """The fitted model with its likelihood-ratio test, which costs a second fit."""
+        if self._fitted and self._training is not None:
+            self.fitted_ = with_likelihood_ratio(self.fitted_, self._training)
+        return self.fitted_
+
+    def _state(self) -> dict[str, Any]:
+        return {"fitted": self._tested(), "n_features_in": getattr(self, "n_features_in_", None)}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.fitted_, self._training = state["fitted"], None
+        if state["n_features_in"] is not None:
+            self.n_features_in_ = state["n_features_in"]
+        if self.formula is not None:
+            parse_formula(self.formula, self.fitted_.encoder.variables)
+        self.fitted_.check()
+
+    def _table(self, X: Any) -> Table:
+        variables, table = self._fitted.encoder.variables, Table.of(X)
+        if hasattr(self, "n_features_in_") and isinstance(X, np.ndarray | list) and np.ndim(X) == 2:
+            if len(table.names) != self.n_features_in_:
+                raise InputError(
+                    f"X has {len(table.names)} features, but the model was fitted to {self.n_features_in_}."
+                )
+            columns = dict(zip(variables, (table[name] for name in table.names), strict=True))
+            return Table(columns, table.index)
+        return table
+
+    def _rows(
+        self, data: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
+    ) -> Rows:
+        fitted = self._fitted
+        if data is not None:
+            variables = fitted.encoder.variables
+            return select_rows(
+                self._table(data),
+                variables,
+                fitted.response,
+                y,
+                weights=sample_weight,
+                groups=groups,
+            )
+        if self._training is None:
+            raise InputError("This model holds no training rows. Pass them as data=.")
+        return self._training.rows
+
+    def predict_distribution(self, X: Any) -> Distribution:
+        """One distribution for each row. The response need not be among the columns."""
+        return self._fitted.distribution(self._table(X))
+
+    def _log_likelihood(self, X: Any, y: Any, sample_weight: Any) -> tuple[Floats, Floats | None]:
+        rows = self._rows(Table.of(X) if X is None else X, y, sample_weight)
+        weights = None if rows.weights is None else rows.spread(rows.weights)
+        return rows.spread(self._fitted.log_likelihood(rows)), weights
+
+    @property
+    def params_(self) -> "pd.Series[float]":
+        """Every free parameter: θ, then the shift's coefficients, then the scale's."""
+        return pd.Series(self._fitted.values, self._fitted.names)[self._fitted.free]
+
+    @property
+    def coef_(self) -> "pd.Series[float]":
+        """The shift's coefficients, fixed ones too."""
+        return pd.Series(
+            self._fitted.values[self._fitted.shift_part], self._fitted.encoder.shift.names
+        )
+
+    @property
+    def scale_coef_(self) -> "pd.Series[float]":
+        return pd.Series(
+            self._fitted.values[self._fitted.scale_part], self._fitted.encoder.scale.names
+        )
+
+    @property
+    def se_(self) -> "pd.Series[float]":
+        """The standard errors of `coef_`; NaN for a fixed coefficient."""
+        names = self._fitted.encoder.shift.names
+        return pd.Series(results.coefficient_errors(self._fitted)[: len(names)], names)
+
+    @property
+    def loglik_(self) -> float:
+        """The log-likelihood on the response's own scale, without any penalty."""
+        return results.evidence_of(self._fitted).loglik
+
+    @property
+    def df_(self) -> float:
+        """The number of free parameters; under a penalty, the effective number."""
+        return results.evidence_of(self._fitted).df
+
+    @property
+    def aic_(self) -> float:
+        return 2 * (self.df_ - self.loglik_)
+
+    @property
+    def convergence_(self) -> Convergence:
+        return results.evidence_of(self._fitted).convergence
+
+    @property
+    def row_counts_(self) -> dict[str, int]:
+        """The rows used, by kind, and those left out as "missing" or for "zero weight"."""
+        return dict(results.evidence_of(self._fitted).row_counts)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """The model, its rows, its coefficients with intervals, and its fit. Print it."""
+        return summarise(self._tested(), self.formula, level)
+
+    def confint(self, method: str = "wald", level: float = 0.95) -> pd.DataFrame:
+        """Intervals for `coef_`, with columns lower and upper."""
+        check_choice("method", method, ("wald",))
+        return results.wald_table(self.coef_, self.se_.to_numpy(), level)[["lower", "upper"]]
+
+    def vcov(self) -> pd.DataFrame:
+        """The covariance of `params_` that `se_` comes from."""
+        names = self.params_.index
+        free = np.ix_(self._fitted.free, self._fitted.free)
+        return pd.DataFrame(results.covariance(self._fitted)[free], names, names)
+
+    def residuals(self, data: Any = None, y: Any = None) -> "pd.Series[float]":
+        """Each row's score for α in F(h - α), unweighted; NaN for a row that was left out."""
+        rows = self._rows(data, y)
+        return pd.Series(rows.spread(results.residuals(self._fitted, rows)), rows.index)
+
+    def estfun(self, data: Any = None, y: Any = None) -> pd.DataFrame:
+        """Each row's score for `params_`, unweighted; NaN for a row that was left out."""
+        rows = self._rows(data, y)
+        return pd.DataFrame(
+            rows.spread(results.scores(self._fitted, rows)), rows.index, self.params_.index
+        )

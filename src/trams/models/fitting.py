@@ -1,0 +1,209 @@
+"""The maximum-likelihood fit, from checked rows to a fitted model."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from trams.core.arrays import Bools, Floats
+from trams.core.bases import LinearBasis, SplineBasis
+from trams.core.domain import Domain
+from trams.core.estimation import Estimate, estimate
+from trams.core.marginal import Marginal
+from trams.core.penalty import effective_parameters
+from trams.core.predictor import Predictor, Sample
+from trams.core.response import Response
+from trams.core.start import made_feasible, marginal_start
+from trams.data.encoder import Encoder, are_whole
+from trams.data.formula import Formula
+from trams.data.response import to_response
+from trams.data.rows import Rows
+from trams.inference.covariance import Information, observed_information, score_covariance
+from trams.models import diagnosis
+from trams.models.basis_choice import choose_axis, choose_basis, choose_domain, is_time
+from trams.models.coordinates import Coordinates, parameter_names
+from trams.models.fitted import Evidence, Fitted, LikelihoodRatio
+from trams.models.parametrisation import Held, plain_coordinates, scaled_coordinates
+from trams.models.spec import Spec
+
+_EVENTS_FOR_A_START = 4000
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a model keeps of its fit while it lives in memory. It is never saved."""
+
+    rows: Rows
+    start: Floats
+
+
+def fit_model(spec: Spec, formula: Formula, rows: Rows) -> tuple[Fitted, Floats]:
+    """The fitted model, and the parameters that the solver started from."""
+    table, outcome = rows.table, rows.outcome
+    domain = choose_domain(spec, outcome, table)
+    axis = choose_axis(spec, domain, is_time(outcome, table))
+    response = to_response(outcome, domain, axis, table)
+    weights = working_weights(rows.weights, spec.weight_type)
+    encoder = Encoder.learn(
+        formula, table, None if spec.weight_type == "sampling" else rows.weights
+    )
+    covariates = encoder.encode(table, encoder.interacting.is_strata)[0]
+    sample = Sample(response, covariates, weights)
+
+    diagnosis.check_censoring(response, outcome.label)
+    events = None if spec.basis == "default" else _EVENTS_FOR_A_START  # knots need them all
+    marginal = Marginal.of(response.observed, weights, events)
+    if domain.kind != "ordinal":
+        domain = replace(domain, lowest=marginal.lowest, highest=marginal.highest)
+        if spec.slope is None and not spec.fixed.keys() & {"theta[1]"}:
+            diagnosis.check_variation(marginal, outcome.label)
+    basis = choose_basis(spec, domain, axis, marginal)
+    names = parameter_names(encoder, domain, basis.size)
+    held = Held.of(spec, names, encoder)
+    coordinates, gram = scaled_coordinates(spec, encoder, basis, sample, held.free)
+
+    start = marginal_start(coordinates.predictor, sample, marginal)
+    coordinates, start = _holding(spec, encoder, coordinates, start, held)
+    predictor = coordinates.predictor
+    if len(predictor.mixing) > 1 and not covariates.interacting:
+        sample = replace(sample, covariates=encoder.encode(table, as_strata=False)[0])
+    free = solver_order(predictor, held.free)
+    start = made_feasible(predictor, start, free)
+    smoothing = spec.smoothing if isinstance(basis, SplineBasis) else 0.0
+    result = estimate(predictor, sample, start, free, smoothing=smoothing, max_iter=spec.max_iter)
+
+    params = result.solution.params
+    fitted = Fitted(
+        spec,
+        formula.response,
+        outcome.label,
+        outcome.kind,
+        domain,
+        encoder,
+        coordinates,
+        params,
+        held.free,
+        None,
+    )
+    diagnosis.check_convergence(result, fitted, table)
+    evidence = _evidence(result, fitted, rows, free)
+    diagnosis.check_identified(evidence.information, fitted, gram * sample.total_weight)
+    return replace(fitted, evidence=evidence), start
+
+
+def working_weights(weights: Floats | None, weight_type: str | None) -> Floats | None:
+    """Weights that add up to the amount of information, which sets how flexible the fit is."""
+    if (
+        weights is None
+        or weight_type == "frequency"
+        or (weight_type is None and are_whole(weights))
+    ):
+        return weights
+    relative = weights / weights.max()
+    return relative * (relative.sum() / (relative @ relative))  # Kish's effective sample size
+
+
+def solver_order(predictor: Predictor, values: Bools) -> Bools:
+    strata, size, columns = predictor.theta_shape
+    theta = values[: predictor.n_theta].reshape(strata, columns, size).transpose(0, 2, 1)
+    return np.concatenate([theta.ravel(), values[predictor.n_theta :]])
+
+
+def _holding(
+    spec: Spec, encoder: Encoder, coordinates: Coordinates, start: Floats, held: Held
+) -> tuple[Coordinates, Floats]:
+    """Coordinates in which the fixed parameters are fixed, and a start that has their values."""
+    predictor, n_theta = coordinates.predictor, coordinates.predictor.n_theta
+    spreads = np.r_[predictor.shift.spread, predictor.scale.spread]
+    start[n_theta:] = held.values[n_theta:] * spreads
+    if spec.slope is not None:
+        assert isinstance(predictor.basis, LinearBasis)
+        theta = predictor.split(start)[0]
+        top = theta[:, 0] + theta[:, 1]  # keep h at the longest time, where exp(h) matters most
+        theta[:, 1] = spec.slope * np.ptp(predictor.basis.knots) * predictor.constant
+        theta[:, 0] = top - theta[:, 1]
+    if not any(name.startswith("theta[") for name in spec.fixed):
+        return coordinates, start
+    values = np.where(held.free, coordinates.to_user(start), held.values)
+    plain = plain_coordinates(
+        spec, encoder, predictor.basis, predictor.shift, predictor.scale.spread
+    )
+    return plain, plain.from_user(values)
+
+
+def _evidence(result: Estimate, fitted: Fitted, rows: Rows, free: Bools) -> Evidence:
+    spec, solution, sample = fitted.spec, result.solution, result.likelihood.sample
+    data = result.likelihood(solution.evaluated)
+    curvature, penalty, df = data.curvature, 0.0, float(free.sum())
+    if result.penalty is not None:
+        penalty, _, band, _ = result.penalty.at(solution.params)
+        curvature = curvature.plus_band(band)
+        df = effective_parameters(curvature, band, free)
+    scale = fitted.predictor.scale
+    origin = np.zeros(len(scale)) if spec.center else scale.centre / scale.spread
+    matrix = observed_information(curvature, solution, origin, free, sample.total_weight)
+    information = Information(matrix, free)
+    if spec.weight_type == "sampling" and sample.weights is not None:
+        scores = result.likelihood.scores(solution.params)
+        information = replace(
+            information, meat=score_covariance(scores, sample.weights, rows.groups)
+        )
+    total = None if rows.weights is None else float(rows.weights.sum())
+    return Evidence(
+        loglik=(result.objective + penalty)
+        * (1.0 if total is None else total / sample.total_weight),
+        penalty=penalty,
+        smoothing=result.penalty and result.penalty.strength,  # type: ignore[arg-type]
+        df=df,
+        information=information,
+        convergence=solution.convergence,
+        row_counts=_row_counts(sample.response, fitted.domain, rows),
+        total_weight=total,
+    )
+
+
+def _row_counts(response: Response, domain: Domain, rows: Rows) -> dict[str, int]:
+    counts = {"used": len(response)}
+    if not domain.is_discrete:
+        counts |= {kind.value: len(found) for kind, found in response.observed.by_kind()}
+        counts["uninformative"] = 2 * len(response) - sum(counts.values())
+    if response.truncation is not None:
+        counts["left-truncated"] = int(np.isfinite(response.truncation.lower).sum())
+        counts["right-truncated"] = int(np.isfinite(response.truncation.upper).sum())
+    counts["missing"] = rows.n_missing
+    counts["zero weight"] = len(rows.index) - len(response) - rows.n_missing
+    return {kind: count for kind, count in counts.items() if count}
+
+
+def with_likelihood_ratio(fitted: Fitted, training: Training) -> Fitted:
+    """Fit the null model, with the same basis and penalty, which only a summary needs."""
+    evidence, predictor, rows = fitted.evidence, fitted.predictor, training.rows
+    assert evidence is not None
+    n_tested = int(fitted.free[predictor.n_theta :].sum())
+    likelihood_holds = rows.weights is None or fitted.spec.weight_type == "frequency"
+    if evidence.likelihood_ratio or not n_tested or not likelihood_holds:
+        return fitted
+    shift, scale = (
+        np.flatnonzero(~fitted.free[part]) for part in (fitted.shift_part, fitted.scale_part)
+    )
+    sample = fitted.sample(rows)
+    covariates = sample.covariates
+    covariates = replace(
+        covariates,
+        shift=[covariates.shift[i] for i in shift],
+        scale=[covariates.scale[i] for i in scale],
+    )
+    kept = np.r_[np.ones(predictor.n_theta, bool), ~fitted.free[predictor.n_theta :]]
+    null = estimate(
+        predictor.keeping(shift, scale),
+        replace(sample, covariates=covariates),
+        training.start[kept],
+        evidence.information.free[kept],
+        smoothing=evidence.smoothing or 0.0,
+        max_iter=fitted.spec.max_iter,
+    )
+    if not null.solution.convergence.converged:
+        return fitted
+    statistic = max(2 * (evidence.loglik - evidence.penalty - null.objective), 0.0)
+    return replace(
+        fitted, evidence=replace(evidence, likelihood_ratio=LikelihoodRatio(statistic, n_tested))
+    )

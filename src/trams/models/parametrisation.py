@@ -1,0 +1,139 @@
+"""Choosing the coordinates that the solver works in, and which of them are free."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.linalg
+
+from trams.core.arrays import Bools, Floats
+from trams.core.bases import Basis, LinearBasis
+from trams.core.errors import InputError, suggestion
+from trams.core.predictor import Predictor, Sample, Standardiser
+from trams.data import limits
+from trams.data.encoder import Encoder
+from trams.models.collinearity import Moments, check_independent
+from trams.models.coordinates import Coordinates
+from trams.models.spec import Spec
+
+
+@dataclass(frozen=True)
+class Held:
+    """Which of the users' parameters are fixed, and at what."""
+
+    free: Bools
+    values: Floats
+
+    @classmethod
+    def of(cls, spec: Spec, names: list[str], encoder: Encoder) -> "Held":
+        free, values = np.ones(len(names), bool), np.zeros(len(names))
+        position = {name: index for index, name in enumerate(names)} if spec.fixed else {}
+        for name, value in spec.fixed.items():
+            if name not in position:
+                raise InputError(f"The model has no parameter {name!r}. {suggestion(name, names)}")
+            free[position[name]], values[position[name]] = False, value
+        if spec.slope is not None:
+            constant = _constant(encoder.interacting.points)
+            slopes = slice(1, 2 * len(constant), 2)
+            if not free[slopes].all() or not constant.any():
+                raise InputError(
+                    "This distribution sets the slope itself. Use dist='weibull' instead."
+                )
+            free[slopes], values[slopes] = False, spec.slope * constant
+        return cls(free, values)
+
+
+def _constant(points: Floats) -> Floats:
+    """The combination of the interacting columns that is 1, or zeros if there is none."""
+    ones = (points == 1).all(axis=0)
+    if ones.any() or (points.sum(axis=1) == 1).all():
+        return ones * 1.0 if ones.any() else np.ones(points.shape[1])
+    sizes = np.abs(points).max(axis=0) + 1e-300
+    combination = np.linalg.lstsq(points / sizes, np.ones(len(points)))[0] / sizes
+    return combination * np.allclose(points @ combination, 1, rtol=0, atol=1e-9)
+
+
+def plain_coordinates(
+    spec: Spec, encoder: Encoder, basis: Basis, shift: Standardiser, scale_spread: Floats
+) -> Coordinates:
+    """Coordinates whose θ is the users' own, so that any of it can be fixed."""
+    points = encoder.interacting.points
+    if isinstance(basis, LinearBasis):
+        basis = LinearBasis(basis.axis, np.array([0.0, 1.0]))
+    if not len(scale_spread):
+        shift = Standardiser(0 * shift.centre, shift.spread)
+    scale, identity = Standardiser(0 * scale_spread, scale_spread), np.eye(points.shape[1])
+    limits.check_limit(
+        "theta parameters",
+        basis.size * len(identity),
+        limits.THETA if len(identity) == 1 else limits.DENSE_THETA,
+    )
+    predictor = Predictor(spec.link, basis, spec.sign, 1, identity, points, shift, scale)
+    return Coordinates(predictor, identity, _constant(points))
+
+
+def scaled_coordinates(
+    spec: Spec, encoder: Encoder, basis: Basis, sample: Sample, free: Bools
+) -> tuple[Coordinates, Floats]:
+    """Centred and scaled coordinates, and the covariance of the free β and γ columns in them.
+
+    Refuses columns that are constant or collinear.
+    """
+    covariates, points = sample.covariates, encoder.interacting.points
+    constant = _constant(points)
+    centred, n_theta = bool(constant.any()), basis.size * len(constant)
+    dense = not encoder.interacting.is_strata
+    limits.check_limit("theta parameters", n_theta, limits.DENSE_THETA if dense else limits.THETA)
+    # One interacting column stands for the intercept, and centring takes its place.
+    own = np.arange(len(constant)) != np.abs(constant).argmax() if centred else constant == 0
+    leading = [column for column, keep in zip(covariates.interacting, own, strict=False) if keep]
+    leading_names = [
+        name
+        for name, keep in zip(encoder.interacting.design.names, own, strict=True)
+        if keep and dense
+    ]
+
+    standardisers, grams = [], []
+    frees = np.split(free[n_theta:], [len(covariates.shift)])
+    parts = zip(
+        (covariates.shift, covariates.scale), (encoder.shift, encoder.scale), frees, strict=True
+    )
+    for columns, design, part_free in parts:
+        moments = Moments.of([*leading, *columns], sample.weights, covariates.stratum)
+        checked = np.r_[np.ones(len(leading), bool), part_free]
+        has_intercept = centred and (
+            design is encoder.scale
+            or free[:n_theta].any()
+            or bool(covariates.scale and spec.center)
+        )
+        gram = check_independent(moments, leading_names + design.names, checked, has_intercept)
+        grams.append(gram[len(leading) :, len(leading) :])
+        standardisers.append(
+            Standardiser(moments.mean[len(leading) :], moments.spread[len(leading) :])
+        )
+    shift, scale = standardisers
+    if not (spec.center if covariates.scale else centred):
+        shift = replace(shift, centre=0 * shift.centre)
+    if spec.slope is not None:
+        scale = replace(scale, centre=0 * scale.centre)
+
+    if dense:
+        size = len(leading)
+        mixing = _whitening(moments.mean[:size], moments.covariance[:size, :size], own, constant)
+        predictor = Predictor(
+            spec.link, basis, spec.sign, 1, mixing, points @ mixing.T, shift, scale
+        )
+        by_column = mixing
+    else:
+        one = np.ones((1, 1))
+        predictor = Predictor(spec.link, basis, spec.sign, len(points), one, one, shift, scale)
+        by_column = np.linalg.inv(points.T)
+    return Coordinates(predictor, by_column, constant), scipy.linalg.block_diag(*grams)
+
+
+def _whitening(mean: Floats, covariance: Floats, own: Bools, constant: Floats) -> Floats:
+    """The matrix that turns the interacting columns into 1 and uncorrelated unit-variance ones."""
+    selection = np.eye(len(own))[own]
+    if not constant.any():
+        return np.linalg.solve(np.linalg.cholesky(covariance + np.outer(mean, mean)), selection)
+    root = np.linalg.cholesky(covariance)
+    return np.vstack([constant, np.linalg.solve(root, selection - np.outer(mean, constant))])

@@ -1,0 +1,116 @@
+"""Estimators as JSON and numbered parts, and back.
+
+Only the classes named in `TYPES` can come out of a file. Their tags and their fields are the
+file format: changing either needs a new format version and a migration.
+"""
+
+import dataclasses
+import importlib
+import io
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+_RECORDS = {
+    "core.axes": ["Axis"],
+    "core.banded": ["BorderedBand"],
+    "core.bases": ["BernsteinBasis", "LinearBasis", "OrdinalBasis", "SplineBasis"],
+    "core.domain": ["Domain"],
+    "core.newton": ["Convergence"],
+    "core.predictor": ["Predictor", "Standardiser"],
+    "data.design": ["Design", "Factor"],
+    "data.encoder": ["Encoder"],
+    "data.interacting": ["Interacting"],
+    "inference.covariance": ["Information"],
+    "models.coordinates": ["Coordinates"],
+    "models.fitted": ["Evidence", "Fitted", "LikelihoodRatio"],
+    "models.named": [
+        *("BoxCox", "Colr", "Coxph", "Lehmann", "Lm", "Polr", "Survreg", "TransformationModel")
+    ],
+    "models.spec": ["Spec"],
+}
+TYPES = {tag: f"trams.{module}" for module, tags in _RECORDS.items() for tag in tags}
+
+
+def encode(value: Any, parts: list[bytes]) -> Any:
+    """The JSON form of a value. Its arrays and raw bytes are appended to `parts`."""
+    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and not value.ndim):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, np.ndarray | bytes):
+        parts.append(value if isinstance(value, bytes) else _array_bytes(value))
+        return {"bytes" if isinstance(value, bytes) else "array": len(parts) - 1}
+    if isinstance(value, list | tuple):
+        items = [encode(item, parts) for item in value]
+        return items if isinstance(value, list) else {"tuple": items}
+    if hasattr(value, "items"):
+        return {"dict": [[encode(key, parts), encode(item, parts)] for key, item in value.items()]}
+    tag = type(value).__name__
+    if TYPES.get(tag) != type(value).__module__:
+        raise TypeError(f"A model file cannot hold a {tag}.")
+    if hasattr(value, "get_params"):
+        options, state = value.get_params(deep=False), value._state()
+        return {
+            "estimator": tag,
+            "options": _each(encode, options, parts),
+            "state": _each(encode, state, parts),
+        }
+    fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return {"record": tag, "fields": _each(encode, fields, parts)}
+
+
+def decode(node: Any, read: Callable[[int], bytes]) -> Any:
+    match node:
+        case list():
+            return [decode(item, read) for item in node]
+        case {"float": text}:
+            return float(text)
+        case {"tuple": items}:
+            return tuple(decode(item, read) for item in items)
+        case {"dict": pairs}:
+            return {decode(key, read): decode(item, read) for key, item in pairs}
+        case {"bytes": number}:
+            return read(number)
+        case {"array": number}:
+            return _bytes_array(read(number))
+        case {"record": tag, "fields": fields}:
+            return _type(tag)(**_each(decode, fields, read))
+        case {"estimator": tag, "options": options, "state": state}:
+            estimator = _type(tag)(**_each(decode, options, read))
+            estimator._restore(_each(decode, state, read))
+            return estimator
+        case dict():
+            raise ValueError("it holds an unknown kind of entry")
+    return node
+
+
+def _each(convert: Callable[[Any, Any], Any], named: dict[str, Any], parts: Any) -> dict[str, Any]:
+    return {name: convert(value, parts) for name, value in named.items()}
+
+
+def _type(tag: str) -> Any:
+    if tag not in TYPES:
+        raise ValueError(f"it holds the unknown type {tag!r}")
+    return getattr(importlib.import_module(TYPES[tag]), tag)
+
+
+def _array_bytes(array: np.ndarray[Any, Any]) -> bytes:
+    buffer = io.BytesIO()
+    np.lib.format.write_array(buffer, array, version=(1, 0), allow_pickle=False)
+    return buffer.getvalue()
+
+
+def _bytes_array(content: bytes) -> np.ndarray[Any, Any]:
+    """Unlike `numpy.load`, this never allocates what the header merely claims."""
+    buffer = io.BytesIO(content)
+    np.lib.format.read_magic(buffer)
+    shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(buffer)
+    if dtype.kind not in "biuf":
+        raise ValueError("it holds an array that is not numeric")
+    values = np.frombuffer(content, dtype, offset=buffer.tell())
+    return values.reshape(shape, order="F" if fortran_order else "C").copy(order="K")

@@ -1,0 +1,93 @@
+"""The model file: a zip archive of JSON and arrays, sealed with a checksum."""
+
+import hashlib
+import io
+import json
+import os
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+from trams import __version__
+from trams.core.errors import ModelFileError
+from trams.storage.atomic import write_atomically
+from trams.storage.codec import decode, encode
+
+FORMAT_VERSION = 1
+MOST_BYTES = 4 * 2**30  # unpacked
+MOST_MANIFEST_BYTES = 64 * 2**20
+_MANIFEST = "model.json"
+_SEAL = 64  # the archive's comment: the SHA-256, in hexadecimal, of all bytes before it
+
+
+def save(estimator: Any, path: str | os.PathLike[str]) -> None:
+    parts: list[bytes] = []
+    manifest = {
+        "format": "trams",
+        "version": FORMAT_VERSION,
+        "written_by": __version__,
+        "model": encode(estimator, parts),
+    }
+    members = {_MANIFEST: json.dumps(manifest, allow_nan=False).encode()}
+    members |= {f"parts/{number}": part for number, part in enumerate(parts)}
+    _check_size({name: len(content) for name, content in members.items()}, path)
+    write_atomically(path, pack(members))
+
+
+def pack(members: dict[str, bytes]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in members.items():
+            # A bare ZipInfo carries no clock time, so equal models give equal files.
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+        archive.comment = bytes(_SEAL)
+    body = buffer.getvalue()[:-_SEAL]
+    return body + _seal(body)
+
+
+def _seal(body: bytes) -> bytes:
+    return hashlib.sha256(body).hexdigest().encode()
+
+
+def _check_size(sizes: dict[str, int], path: str | os.PathLike[str]) -> None:
+    if sum(sizes.values()) > MOST_BYTES or sizes.get(_MANIFEST, 0) > MOST_MANIFEST_BYTES:
+        raise ModelFileError(
+            f"{path} is too large: a model may unpack to {MOST_BYTES // 2**30} GiB, "
+            f"of which {MOST_MANIFEST_BYTES // 2**20} MiB are JSON."
+        )
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open a model that `save` wrote. No code from the file is ever run."""
+    _check_size({"": Path(path).stat().st_size}, path)
+    content = Path(path).read_bytes()
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            _check_size({member.filename: member.file_size for member in archive.infolist()}, path)
+            manifest = json.loads(archive.read(_MANIFEST))
+            if manifest["format"] != "trams":
+                raise ValueError("it is of another format")
+            if manifest["version"] > FORMAT_VERSION:
+                raise ModelFileError(
+                    f"{path} has format version {manifest['version']}, from a newer trams. This "
+                    f"release reads versions up to {FORMAT_VERSION}; upgrade trams to open it."
+                )
+            if _seal(content[:-_SEAL]) != content[-_SEAL:]:
+                raise ValueError("it was altered after saving, since its checksum does not match")
+            if "estimator" not in manifest["model"]:
+                raise ValueError("it holds no estimator")
+            unread = {member.filename: member for member in archive.infolist()}
+            # Each part is read once, so that the size limit bounds the memory.
+            return decode(
+                manifest["model"], lambda number: archive.read(unread.pop(f"parts/{number}"))
+            )
+    except ModelFileError:
+        raise
+    except (
+        *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
+        *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
+    ) as error:
+        raise ModelFileError(
+            f"{path} is not a trams model, or is damaged or cut short: {error}"
+        ) from None
