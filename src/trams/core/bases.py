@@ -171,12 +171,13 @@ class BernsteinBasis(PiecewiseBasis):
 class SplineBasis(PiecewiseBasis):
     """Cubic B-splines between the outer knots, with tails that the data's edges cannot tilt.
 
-    Over a margin past each outer knot, the slope moves evenly to the mean slope between the
-    outer knots, and stays there. So an end that is flat loses no mass, and one that is steep
-    does not make the next outlier impossible.
+    Over a margin past each outer knot, the slope moves evenly to `tails` times the mean slope
+    between the outer knots, and stays there. So an end that is flat loses no mass, and one that
+    is steep does not make the next outlier impossible.
     """
 
     margin: float
+    tails: tuple[float, float]
     least_step: ClassVar[float] = 1e-9
 
     @cached_property
@@ -196,10 +197,11 @@ class SplineBasis(PiecewiseBasis):
         unit = np.eye(len(self.knots) + 2)
         slopes = np.diff(unit, axis=0) / np.diff(self.anchors)[:, None]
         mean_slope = (unit[-1] - unit[0]) / (self.knots[-1] - self.knots[0])
+        low_tail, high_tail = np.outer(self.tails, mean_slope)
         # A cubic's controls, when its slope moves evenly from one value to another.
-        from_edge, from_mean = np.array([[0, 2, 3, 3], [0, 0, 1, 3]]) * self.margin / 6
-        below = unit[0] - np.outer(from_edge, slopes[0]) - np.outer(from_mean, mean_slope)
-        above = unit[-1] + np.outer(from_edge, slopes[-1]) + np.outer(from_mean, mean_slope)
+        from_edge, from_tail = np.array([[0, 2, 3, 3], [0, 0, 1, 3]]) * self.margin / 6
+        below = unit[0] - np.outer(from_edge, slopes[0]) - np.outer(from_tail, low_tail)
+        above = unit[-1] + np.outer(from_edge, slopes[-1]) + np.outer(from_tail, high_tail)
         inner = bezier.of_cubic_splines(self._padded_knots)
         return np.concatenate([below[None, ::-1], inner, above[None]])
 

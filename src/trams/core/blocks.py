@@ -11,8 +11,8 @@ from trams.core.bases import Basis
 from trams.core.predictor import Predictor, Sample
 from trams.core.response import Intervals, Kind
 
-BLOCK_ROWS = 4096
-_BLOCK_COLUMNS = 32  # a block stops growing at about this many columns of θ
+BLOCK_ROWS = 5000
+_BLOCK_COST = 1e6  # of the calls that any block needs, in multiplications
 
 
 @dataclass(frozen=True)
@@ -45,26 +45,33 @@ class Block:
 
 def plan_blocks(predictor: Predictor, sample: Sample) -> Iterator[BlockPlan]:
     basis, stratum = predictor.basis, sample.covariates.stratum
-    most = max(_BLOCK_COLUMNS // len(predictor.mixing), 1)
     for kind, rows, bounds, sign in sample.response.terms():
         first, stop = _span(basis, kind, bounds, rows)
         if stratum is not None:
             start = (stratum[rows] * basis.size).astype(np.int32)
             first, stop = first + start, stop + start
-        if first.min() < first.max():
-            # NumPy sorts 16-bit integers in linear time.
-            order = np.argsort(
-                first.astype(np.int16) if first.max() < 2**15 else first, kind="stable"
-            )
+        if stop.min() < stop.max():
+            # Rows that touch the whole basis come last. NumPy sorts 16-bit keys in linear time.
+            key = stop.astype(np.int16 if stop.max() < 2**14 else np.int32) * 2
+            order = np.argsort(key + (stop - first == basis.size), kind="stable")
             rows, first, stop = rows[order], first[order], stop[order]
         begin = 0
         while begin < len(rows):
-            ahead = first[begin : begin + BLOCK_ROWS]
-            end = begin + int(np.searchsorted(ahead, int(ahead[0]) + most))
-            yield BlockPlan(
-                kind, rows[begin:end], bounds, sign, int(ahead[0]), int(stop[begin:end].max())
-            )
+            ahead = slice(begin, begin + BLOCK_ROWS)
+            end = begin + _cheapest_length(predictor, first[ahead], stop[ahead])
+            lowest = int(first[begin:end].min())
+            yield BlockPlan(kind, rows[begin:end], bounds, sign, lowest, int(stop[end - 1]))
             begin = end
+
+
+def _cheapest_length(predictor: Predictor, first: Ints, stop: Ints) -> int:
+    """A longer block shares its fixed cost among more rows, but touches more of θ."""
+    if stop[0] == stop[-1]:
+        return len(stop)
+    ends = np.append(np.flatnonzero(stop[1:] != stop[:-1]), len(stop) - 1)
+    width = (stop[ends] - np.minimum.accumulate(first)[ends]) * float(len(predictor.mixing))
+    cost = _BLOCK_COST / (ends + 1) + (width + len(predictor.shift) + 8) ** 2 + width**2
+    return int(ends[cost.argmin()]) + 1
 
 
 def _span(basis: Basis, kind: Kind, bounds: Intervals, rows: Ints) -> tuple[Ints, Ints]:

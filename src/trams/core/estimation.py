@@ -7,14 +7,15 @@ import numpy as np
 
 from trams.core.arrays import Bools, Floats
 from trams.core.likelihood import Likelihood
-from trams.core.newton import TOLERANCE, Solution, maximise
-from trams.core.penalty import PILOT_STRENGTH, Penalised, Roughness, choose_strength
+from trams.core.newton import TOLERANCE, Convergence, Solution, maximise
+from trams.core.penalty import PILOT_STRENGTH, Penalised, Roughness, best_log2_strength
 from trams.core.predictor import Predictor, Sample
 
 _SUBSAMPLE_FROM = 30_000  # rows
 _SUBSAMPLE_SHARE = 12
 _SUBSAMPLE_ITERATIONS = 15
 _ROUGH_TOLERANCE = 1e-5
+_PILOT_TOLERANCE = 1e-7
 
 
 @dataclass(frozen=True)
@@ -43,18 +44,27 @@ def estimate(
     start = _subsample_start(predictor, sample, start, free, penalty)
     likelihood = Likelihood(predictor, sample)
     solve = _solver(likelihood, free, max_iter)
+    if smoothing is not None or penalty is None:
+        return Estimate(likelihood, solve(start, penalty, TOLERANCE), penalty)
+    pilots: list[Convergence] = []
+    for tolerance in (_PILOT_TOLERANCE, TOLERANCE):
+        solution = solve(start, penalty, tolerance)
+        if not solution.convergence.converged:
+            return Estimate(likelihood, solution, penalty)
+        pilots.append(solution.convergence)
+        start = solution.evaluated
+        octaves = best_log2_strength(penalty, start, likelihood(start), free)
+        # Rounded, the strength does not depend on the solver's path. Only a near tie needs more.
+        if abs(octaves - round(octaves)) < 0.45:
+            break
+    penalty = replace(penalty, strength=2.0 ** round(octaves))
     solution = solve(start, penalty, TOLERANCE)
-    if smoothing is None and penalty is not None and solution.convergence.converged:
-        pilot = solution.convergence
-        penalty = choose_strength(penalty, solution.evaluated, likelihood(solution.evaluated), free)
-        solution = solve(solution.evaluated, penalty, TOLERANCE)
-        record = replace(
-            solution.convergence,
-            iterations=pilot.iterations + solution.convergence.iterations,
-            evaluations=pilot.evaluations + solution.convergence.evaluations - 1,
-        )
-        solution = replace(solution, convergence=record)
-    return Estimate(likelihood, solution, penalty)
+    record = replace(
+        solution.convergence,
+        iterations=solution.convergence.iterations + sum(p.iterations - 1 for p in pilots),
+        evaluations=solution.convergence.evaluations + sum(p.evaluations - 1 for p in pilots),
+    )
+    return Estimate(likelihood, replace(solution, convergence=record), penalty)
 
 
 def _solver(

@@ -17,6 +17,7 @@ from trams.core.threads import ordered_map
 # Blocks are kept up to this multiple of the data's size, and past it rebuilt on every pass.
 _CACHE_MULTIPLE = 2.2
 _CACHE_FLOOR = 2**21  # values
+_THREADED_WORK = 2e7  # multiplications in a pass
 
 
 class _Linearised(NamedTuple):
@@ -39,6 +40,7 @@ class Likelihood:
         self._cache: dict[int, Block] = {}
         columns = 1 + self._n_border + len(sample.covariates.interacting)
         self._room = max(_CACHE_MULTIPLE * columns * len(sample), _CACHE_FLOOR)
+        self._threaded = len(self._plans) > 3 and len(sample) * (columns + 8) ** 2 > _THREADED_WORK
         self._latest: tuple[Floats, Evaluation] | None = None
 
     def __call__(self, params: Floats) -> Evaluation:
@@ -47,7 +49,7 @@ class Likelihood:
         n_theta = self.predictor.n_theta
         value, gradient = 0.0, np.zeros(len(params))
         curvature = BorderedBand.zeros(n_theta, self._depth, self._n_border)
-        sums = ordered_map(lambda i: self._sums(i, params), len(self._plans), len(self.sample))
+        sums = ordered_map(lambda i: self._sums(i, params), len(self._plans), self._threaded)
         for theta, block_value, block_gradient, hessian in sums:
             size = theta.stop - theta.start
             value += block_value
@@ -90,6 +92,7 @@ class Likelihood:
 
     @np.errstate(all="ignore")
     def _sums(self, index: int, params: Floats) -> tuple[slice, float, Floats, Floats]:
+        np.setbufsize(256)  # for this call: the default buffer copies lines shorter than itself
         block = self._block(index)
         terms, by_h, by_rise = self._linearise(block, params)
         value = weighted_sum(terms.value, block.weights) + block.log_jacobian

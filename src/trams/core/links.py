@@ -21,6 +21,7 @@ _LOG_EPS = -36.0  # 1 + exp(x) rounds to about 1 below this
 class Link(ABC):
     name: ClassVar[str]
     mirror_name: ClassVar[str]
+    light_upper_tail: ClassVar[bool] = False  # whether it falls faster than any exponential
 
     @property
     def mirror(self) -> "Link":
@@ -58,6 +59,7 @@ class Link(ABC):
 
 class Probit(Link):
     name = mirror_name = "probit"
+    light_upper_tail = True
 
     def log_pdf(self, z: Array) -> Array:
         return -0.5 * z * z - _LOG_SQRT_2PI
@@ -118,6 +120,7 @@ class Cloglog(Link):
     """F(z) = 1 - exp(-exp(z))."""
 
     name, mirror_name = "cloglog", "loglog"
+    light_upper_tail = True
 
     def log_pdf(self, z: Array) -> Array:
         return z - namespace(z).exp(z)

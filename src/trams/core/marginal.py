@@ -1,4 +1,4 @@
-"""A rough picture of the response without covariates, to place knots and start the solver.
+"""A rough picture of the response without covariates, to place knots by.
 
 It is the same for whole-number weights as for repeated rows, and the same for a subject in one
 row as in several episodes.
@@ -15,42 +15,52 @@ from trams.core.response import Intervals
 
 @dataclass(frozen=True)
 class Marginal:
-    values: Floats  # the distinct events; an interval counts at its middle
-    weights: Floats
-    lowest: float  # of the events' finite bounds
-    highest: float  # of all finite bounds, which for times is the end of follow-up
+    """An event is a row with an upper bound; there must be one."""
 
-    @classmethod
-    def of(cls, observed: Intervals, weights: Floats | None, most: int | None = None) -> "Marginal":
-        """At least one row must have an upper bound. About `most` events, if given, are used."""
-        lower, upper = observed.lower, observed.upper
-        highest = np.max(lower, initial=-np.inf)
-        if upper is not lower:
-            event = np.flatnonzero(np.isfinite(upper))
-            lower, upper = lower[event], upper[event]
-            weights = None if weights is None else weights[event]
-            lower = np.where(np.isfinite(lower), lower, upper)
-        some = slice(None, None, max(1, len(lower) // most) if most else 1)
-        middle = lower[some] if upper is lower else lower[some] + (upper[some] - lower[some]) / 2
+    observed: Intervals
+    weights: Floats | None
+
+    @cached_property
+    def _events(self) -> tuple[Floats, Floats, Floats | None]:
+        """Their bounds, with the upper one in place of an open lower one, and their weights."""
+        lower, upper = self.observed.lower, self.observed.upper
+        if upper is lower:
+            return lower, upper, self.weights
+        event = np.flatnonzero(np.isfinite(upper))
+        lower, upper = lower[event], upper[event]
+        weights = None if self.weights is None else self.weights[event]
+        return np.where(np.isfinite(lower), lower, upper), upper, weights
+
+    @cached_property
+    def lowest(self) -> float:
+        return float(self._events[0].min())
+
+    @cached_property
+    def highest(self) -> float:
+        """Of all finite bounds, which for times is the end of follow-up."""
+        return float(max(self.observed.lower.max(), self._events[1].max()))
+
+    @cached_property
+    def n_events(self) -> float:
+        lower, _, weights = self._events
+        return float(len(lower) if weights is None else weights.sum())
+
+    @cached_property
+    def _steps(self) -> tuple[Floats, Floats]:
+        """The distinct events, an interval counting at its middle, and their mid-distribution."""
+        lower, upper, weights = self._events
+        middle = lower if upper is lower else lower + (upper - lower) / 2
         if weights is None:
             values, counts = np.unique(middle, return_counts=True)
         else:
             values, which = np.unique(middle, return_inverse=True)
-            counts = np.bincount(which, weights[some])
-        return cls(
-            values, counts.astype(float), float(lower.min()), float(max(highest, upper.max()))
-        )
+            counts = np.bincount(which, weights)
+        return values, (np.cumsum(counts) - counts / 2) / self.n_events
 
-    @cached_property
-    def n_events(self) -> float:
-        return float(self.weights.sum())
-
-    @cached_property
-    def _mid_cdf(self) -> Floats:
-        return (np.cumsum(self.weights) - self.weights / 2) / self.n_events
+    @property
+    def n_distinct(self) -> int:
+        return len(self._steps[0])
 
     def quantile(self, p: Floats) -> Floats:
-        return np.interp(p, self._mid_cdf, self.values)
-
-    def cdf(self, y: Floats) -> Floats:
-        return np.interp(y, self.values, self._mid_cdf)
+        values, cdf = self._steps
+        return np.interp(p, cdf, values)

@@ -160,11 +160,16 @@ def _line_search(
     rounding = 1e-13 * (abs(current.value) + objective.total_weight)
     # Where the curvature vanishes, Newton's step is too long by many orders of magnitude.
     length = min(1.0, 10 * (1 + np.abs(params).max()) / max(np.abs(step).max(), 1e-300))
+    # A full step can land where a row's density is all but zero, and the way back is slow.
+    ceiling = 1e3 * (np.abs(current.curvature.band[0]) + objective.total_weight)
     for tries in range(1, 41):
         moved = params + length * step
         trial = objective(moved)
         wanted = length * min(1e-4 * slope, 2 * slope) - rounding
-        if trial.value - current.value >= wanted and trial.is_finite():
+        if trial.value - current.value < wanted or not trial.is_finite():
+            length /= 2 if tries < 4 else 4
+        elif length == 1 and (np.abs(trial.curvature.band[0]) > ceiling).any():
+            length = 0.9
+        else:
             return moved, trial, tries
-        length /= 2 if tries < 4 else 4
     return params, None, tries

@@ -4,7 +4,7 @@ The penalty is on changes in the log of h's slope. So it keeps the slope positiv
 blind to the scale of h, which leaves the regression coefficients unshrunk.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from trams.core.likelihood import Likelihood
 from trams.core.monotone import Steps
 from trams.core.newton import Evaluation
 
-PILOT_STRENGTH = 2.0
-_STRENGTHS = PILOT_STRENGTH * 2.0 ** np.arange(-3, 9)
-PRIOR = [2.0, 0.0]
+PILOT_STRENGTH = 4.0
+_STRENGTHS = PILOT_STRENGTH * 2.0 ** np.arange(-4, 8)
+_LOG_PRIOR = -0.2 * np.log(_STRENGTHS / PILOT_STRENGTH) ** 2  # it steadies small samples
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,8 @@ class Penalised:
         return self.likelihood.largest_change(params, step)
 
 
-def choose_strength(pilot: Roughness, params: Floats, data: Evaluation, free: Bools) -> Roughness:
-    """The mean of the log strength under the marginal likelihood, by Laplace's approximation.
+def best_log2_strength(pilot: Roughness, params: Floats, data: Evaluation, free: Bools) -> float:
+    """The posterior mean of the log strength, by Laplace's approximation.
 
     The data enter through their quadratic expansion at the pilot fit, so no row is read. A mean,
     unlike a maximum, is finite and steady where the data say little.
@@ -93,10 +93,9 @@ def choose_strength(pilot: Roughness, params: Floats, data: Evaluation, free: Bo
             fit = float(pull @ factor.solve(pull)) / 2 - ratio * value
             log_marginal[index] = fit + (pilot.rank * np.log(ratio) - factor.log_determinant()) / 2
     if not np.isfinite(log_marginal).any():
-        return pilot
-    log_marginal -= PRIOR[1] * np.log(_STRENGTHS / PRIOR[0]) ** 2
-    posterior = np.exp(log_marginal - log_marginal.max())
-    return replace(pilot, strength=float(np.exp(np.average(np.log(_STRENGTHS), weights=posterior))))
+        return float(np.log2(pilot.strength))
+    posterior = np.exp(log_marginal + _LOG_PRIOR - log_marginal.max())
+    return float(np.average(np.log2(_STRENGTHS), weights=posterior))
 
 
 def effective_parameters(information: BorderedBand, penalty_band: Floats, free: Bools) -> float:

@@ -4,43 +4,62 @@ import numpy as np
 
 from trams.core.arrays import Bools, Floats
 from trams.core.banded import BorderedBand
-from trams.core.bases import PiecewiseBasis
+from trams.core.bases import Basis, PiecewiseBasis
 from trams.core.errors import InputError
+from trams.core.links import LINKS
 from trams.core.marginal import Marginal
 from trams.core.predictor import Predictor, Sample
 from trams.core.quadratic_program import STIFFNESS, solve_quadratic_program
+
+
+_ROWS_FOR_A_START = 4000
 
 
 @np.errstate(all="ignore")
 def marginal_start(predictor: Predictor, sample: Sample, marginal: Marginal) -> Floats:
     """Parameters under which every row has roughly the marginal distribution."""
     basis, link = predictor.basis, predictor.link
-    t, observed = basis.anchors, sample.response.observed
-    if isinstance(basis, PiecewiseBasis):
-        ended = np.isfinite(observed.upper)
-        events = float(np.average(ended, weights=sample.weights))
-        if sample.response.truncation is not None:  # episodes make events look rarer than they are
-            events = max(events, 0.3)
-        p = marginal.cdf(basis.axis.inverse(t))
-    else:
-        level = np.minimum(observed.upper, basis.size).astype(np.intp)
-        events, p = 1.0, np.cumsum(np.bincount(level, sample.weights))[:-1] / sample.total_weight
     # Cauchy quantiles explode at the ends, where logistic ones make a calmer start.
-    rare = 0.02 if link.name == "cauchit" else 1e-4
-    h = link.inverse_log_cdf(np.log(np.clip(p, rare, 1 - rare) * min(1.0, 0.1 + events)))
-    h += np.linspace(-0.05, 0.05, len(h)) * (1 if np.ptp(h) > 0.5 else 10)
+    calm = LINKS["logit"] if link.name == "cauchit" else link
+    h = calm.inverse_log_sf(_life_table(basis, sample))
+    h += np.linspace(-0.5, 0.5, len(h)) * max(1 - np.ptp(h), 1e-3)
     theta = basis.through(h)
     if isinstance(basis, PiecewiseBasis):
         # Rows far outside the support must not start where exp(h) is astronomical.
         ends = basis.axis.forward(np.array([marginal.lowest, marginal.highest]))
-        reached = np.abs(basis.evaluate(ends, theta[None], np.zeros(1, np.intp))[0]).max()
-        theta = theta * min(1.0, 1.5 * (1 + np.abs(h).max()) / reached)
+        reached = basis.evaluate(ends, theta[None], np.zeros(1, np.intp))[0]
+        tail = np.array([-np.log(10.0 * len(sample))])
+        allowed = np.r_[calm.inverse_log_cdf(tail) - 1, calm.inverse_log_sf(tail) + 1]
+        theta = theta / max(1.0, *(reached / allowed))
     if sample.covariates.offset is not None:
         mean = predictor.sign * np.average(sample.covariates.offset, weights=sample.weights)
         theta = theta - basis.through(np.full(len(h), mean))
     params = np.zeros(predictor.n_params)
     predictor.split(params)[0][...] = np.outer(theta, predictor.constant)
     return params
+
+
+def _life_table(basis: Basis, sample: Sample) -> Floats:
+    """The actuarial estimate of log survival at the basis's anchors, from some of the rows."""
+    rows = slice(None, None, max(1, len(sample) // max(_ROWS_FOR_A_START, 20 * basis.size)))
+    response, edges = sample.response.take(rows), basis.axis.inverse(basis.anchors)
+    weights = np.ones(len(response)) if sample.weights is None else sample.weights[rows]
+
+    def per_bin(y: Floats, weights: Floats) -> Floats:
+        return np.bincount(np.searchsorted(edges, y), weights, len(edges) + 1)
+
+    lower, upper = response.observed.lower, response.observed.upper
+    ended = np.isfinite(upper)
+    middle = np.where(np.isfinite(lower), (lower + upper) / 2, upper)
+    last_seen = np.where(ended, middle, np.nextafter(lower, np.inf))
+    events, leaving = per_bin(last_seen, weights * ended), per_bin(last_seen, weights * ~ended)
+    if response.truncation is not None:
+        entry = response.truncation.lower
+        leaving -= per_bin(entry, weights * np.isfinite(entry))
+    at_risk = np.cumsum((events + leaving)[::-1])[::-1] - leaving / 2
+    # A fraction of a row in every bin keeps the estimate falling and positive.
+    extra = 0.3 * weights.mean()
+    return np.cumsum(np.log1p(-(events + extra) / (np.maximum(at_risk, events) + 2 * extra)))[:-1]
 
 
 def made_feasible(predictor: Predictor, params: Floats, free: Bools) -> Floats:

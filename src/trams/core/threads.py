@@ -1,27 +1,47 @@
 """Threads for sums over blocks. Results keep their order, so no sum depends on the threads."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 
-_THREADED_ROWS = 200_000
 _MOST_THREADS = 4  # more only queue for the interpreter's lock
+_borrowing = threading.Lock()
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def ordered_map(function: Callable[[int], T], n_items: int, n_rows: int) -> list[T]:
-    """Borrow the threads that BLAS is allowed, so that the user's and joblib's limits hold."""
-    if n_rows < _THREADED_ROWS:
-        return [function(index) for index in range(n_items)]
-    allowed = min((library["num_threads"] for library in _blas().info()), default=1)
-    with _blas().limit(limits=1), ThreadPoolExecutor(min(allowed, _MOST_THREADS)) as pool:
-        return list(pool.map(function, range(n_items)))
+@contextmanager
+def _threads_from_blas() -> Iterator[int]:
+    """Take over BLAS's threads, which only slow products as thin as a block's.
+
+    So the user's and joblib's limits hold for us too. Of fits that run side by side in one
+    process, one at a time gets them.
+    """
+    if not _borrowing.acquire(blocking=False):
+        yield 1
+        return
+    try:
+        allowed = min((library.num_threads for library in _blas().lib_controllers), default=1)
+        with _blas().limit(limits=1):
+            yield min(allowed, _MOST_THREADS)
+    finally:
+        _borrowing.release()
+
+
+def ordered_map(function: Callable[[int], T], n_items: int, threaded: bool) -> Iterator[T]:
+    with _threads_from_blas() as n_threads:
+        if not threaded or n_threads == 1:
+            yield from map(function, range(n_items))
+            return
+        with ThreadPoolExecutor(n_threads) as pool:
+            yield from pool.map(function, range(n_items))

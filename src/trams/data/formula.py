@@ -162,6 +162,10 @@ def _terms(part: str, dot: Sequence[str]) -> tuple[Term, ...]:
 
 
 def _expand(algebra: str, part: str) -> list[list[str]]:
+    if re.fullmatch(r"f\d+( \+ f\d+)*", algebra):  # a plain sum; formulaic's time is quadratic here
+        names = dict.fromkeys(algebra.split(" + "))
+        limits.check_limit("terms", len(names), limits.TERMS)
+        return [[], *([name] for name in names)]
     try:
         tree = _PARSER.get_ast(algebra)
         _check_size(tree)
@@ -172,8 +176,8 @@ def _expand(algebra: str, part: str) -> list[list[str]]:
             f"name with spaces in backticks, as in {quote('tumour size')}."
         ) from None
     limits.check_limit("terms", len(terms), limits.TERMS)
-    names = [[factor.expr for factor in term.factors if factor.expr != "1"] for term in terms]
-    return sorted(names, key=len)
+    products = [[factor.expr for factor in term.factors if factor.expr != "1"] for term in terms]
+    return sorted(products, key=len)
 
 
 def _check_size(tree: object) -> None:

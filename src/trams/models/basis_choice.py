@@ -9,6 +9,7 @@ from trams.core.bases import Basis, BernsteinBasis, LinearBasis, OrdinalBasis
 from trams.core.default_basis import default_basis
 from trams.core.domain import Domain
 from trams.core.errors import InputError
+from trams.core.links import LINKS
 from trams.core.marginal import Marginal
 from trams.data.outcome import Outcome
 from trams.data.response import is_categorical, looks_like_times, ordinal_domain
@@ -56,7 +57,7 @@ def choose_basis(spec: Spec, domain: Domain, axis: Axis, marginal: Marginal | No
         varies = span and span[0] < span[1]
         return LinearBasis(axis, axis.forward(np.array(span)) if varies else np.array([0.0, 1.0]))
     if spec.basis == "default" and marginal:
-        return default_basis(marginal, axis)
+        return default_basis(marginal, axis, LINKS[spec.link])
     if not span:
         raise InputError(
             "The default basis is learned from data. Without data, give basis='bernstein' "

@@ -25,8 +25,6 @@ from trams.models.fitted import Evidence, Fitted, LikelihoodRatio
 from trams.models.parametrisation import Held, plain_coordinates, scaled_coordinates
 from trams.models.spec import Spec
 
-_EVENTS_FOR_A_START = 4000
-
 
 @dataclass(frozen=True)
 class Training:
@@ -50,8 +48,7 @@ def fit_model(spec: Spec, formula: Formula, rows: Rows) -> tuple[Fitted, Floats]
     sample = Sample(response, covariates, weights)
 
     diagnosis.check_censoring(response, outcome.label)
-    events = None if spec.basis == "default" else _EVENTS_FOR_A_START  # knots need them all
-    marginal = Marginal.of(response.observed, weights, events)
+    marginal = Marginal(response.observed, weights)
     if domain.kind != "ordinal":
         domain = replace(domain, lowest=marginal.lowest, highest=marginal.highest)
         if spec.slope is None and not spec.fixed.keys() & {"theta[1]"}:
