@@ -9,7 +9,7 @@ import scipy.special
 from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
+Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Array: TypeAlias = Any  # a NumPy array or a PyTorch tensor

@@ -120,7 +120,7 @@ class PiecewiseBasis(Basis):
         return 1e-5 * (narrowest if self.axis.is_identity else min(narrowest, 1.0))
 
     def span(self, t: Floats) -> tuple[Ints, Ints]:
-        used = self.pieces.any(axis=1)
+        used = np.abs(self.pieces).max(axis=1) > 0
         first, stop = used.argmax(axis=1), self.size - used[:, ::-1].argmax(axis=1)
         piece = bezier.piece_of(self.breaks, t)
         return first.astype(np.int16)[piece], stop.astype(np.int16)[piece]

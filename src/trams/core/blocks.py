@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -122,7 +123,7 @@ def _stratified_design(
 ) -> tuple[Floats, Floats]:
     value, slope = (np.zeros((plan.stop - plan.first, len(t))) for _ in range(2))
     edges = np.r_[0, np.flatnonzero(np.diff(stratum)) + 1, len(t)]
-    for begin, end in zip(edges[:-1], edges[1:], strict=True):
+    for begin, end in pairwise(edges):
         start = int(stratum[begin]) * basis.size
         first, stop = max(plan.first, start), min(plan.stop, start + basis.size)
         part = slice(first - plan.first, stop - plan.first), slice(begin, end)

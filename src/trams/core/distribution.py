@@ -202,7 +202,7 @@ class Distribution(ABC):
         return -mean[:, 0]
 
     def mass_at_infinity(self) -> Floats:
-        """(n, 2): the mass that a flat end leaves at the lower and at the upper end of the range."""
+        """(n, 2): the mass that a flat end leaves at the lower and the upper end of the range."""
         with np.errstate(all="ignore"):
             lower = self._logcdf(
                 np.array([[-np.inf if self.domain.is_discrete else self._axis.lower]])
@@ -226,7 +226,7 @@ class Distribution(ABC):
         y: ArrayLike,
         quantities: Sequence[str] = ("cdf", "sf", "pdf", "hazard", "extrapolated"),
     ) -> "pd.DataFrame":
-        """A tidy table with one line for each row and value of y, and a column for each quantity."""
+        """A tidy table: a line for each row and value of y, and a column for each quantity."""
         import pandas as pd
 
         quantities = [quantities] if isinstance(quantities, str) else quantities

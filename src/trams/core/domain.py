@@ -45,9 +45,8 @@ class Domain:
             given = np.asarray(y, dtype=object)
             unknown = {value for value in given.flat if value not in positions and value == value}
             if unknown:
-                raise InputError(
-                    f"{quoted(unknown)} is not among the response's levels {quoted(self.levels, 12)}."
-                )
+                levels = quoted(self.levels, 12)
+                raise InputError(f"{quoted(unknown)} is not among the response's levels {levels}.")
             return np.array([positions.get(value, np.nan) for value in given.flat]).reshape(
                 given.shape
             )

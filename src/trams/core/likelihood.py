@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from trams.core.arrays import Floats
+from trams.core.arrays import Floats, Ints
 from trams.core.banded import BorderedBand
 from trams.core.blocks import Block, build_block, plan_blocks, weighted_sum
 from trams.core.newton import Evaluation
@@ -148,7 +148,9 @@ class Likelihood:
 
     def scores(self, params: Floats) -> scipy.sparse.csr_array:
         """(rows, parameters): each row's unweighted gradient."""
-        values, rows, columns = [np.empty(0)], [np.empty(0, np.intp)], [np.empty(0, np.intp)]
+        values: list[Floats] = [np.empty(0)]
+        columns = [np.empty(0, np.intp)]
+        rows: list[Ints] = [np.empty(0, np.intp)]
         for index, block, linearised in self._each_block(params):
             plan, scores = self._plans[index], _scores(*linearised)
             parameter, row = np.nonzero(scores)

@@ -18,6 +18,7 @@ _PATIENCE = 4  # steps of negligible gain before a verdict
 _STILL_MOVING = 1e-3  # a change in some row's h that a converging fit no longer makes
 _RUNAWAY = 1e9  # the parameters are on the scale of h
 _HARMLESS_RIDGE = 1e-7
+_SHRINK = 0.6  # the most that one iteration takes from a step of θ under a barrier
 
 
 class Evaluation(NamedTuple):
@@ -91,8 +92,7 @@ def maximise(
     history, evaluations, idle, ridge = [current.value], 1, 0, 0.0
     step, residual, status = np.zeros_like(params), np.inf, "iteration limit"
     for _ in range(max_iter):
-        # Under a barrier, one step may take away most of a step of θ but never all.
-        slack = steps.of(params) * (0.9 if objective.keeps_steps_positive else 1.0)
+        slack = steps.of(params) * (_SHRINK if objective.keeps_steps_positive else 1.0)
         size = np.abs(current.curvature.diagonal()) + 1e-3 * weight
         springs = STIFFNESS * steps.typical(size)
         found = None

@@ -155,6 +155,7 @@ class Predictor:
         """The distinct θ(x), and for each row which of them it has, its shift and its scale."""
         theta, beta, gamma = self.split(params)
         n = covariates.n_rows
+        curve: Ints
         if covariates.interacting:
             curves, curve = (
                 (theta[0] @ (self.mixing @ np.stack(covariates.interacting))).T,

@@ -29,7 +29,7 @@ def solve_quadratic_program(
     """The step and the constraints' multipliers, or None if H is not definite enough."""
     step, room = np.zeros_like(gradient), slack
     residual = gradient  # g - H·step
-    factor, factored_for, rounds = None, None, 0
+    factor, factored_for, rounds = None, slack < 0, 0
     for iteration in range(100 + 4 * len(gradient)):
         force = multipliers - springs * room
         binding = force > 0

@@ -4,15 +4,15 @@ import numpy as np
 
 from trams.core.arrays import Bools, Floats
 from trams.core.banded import BorderedBand
-from trams.core.bases import Basis, PiecewiseBasis
+from trams.core.bases import PiecewiseBasis
 from trams.core.errors import InputError
-from trams.core.links import LINKS
+from trams.core.links import LINKS, Link
 from trams.core.marginal import Marginal
 from trams.core.predictor import Predictor, Sample
 from trams.core.quadratic_program import STIFFNESS, solve_quadratic_program
 
-
 _ROWS_FOR_A_START = 4000
+_CHECKPOINTS = np.linspace(0.1, 0.9, 9)
 
 
 @np.errstate(all="ignore")
@@ -21,10 +21,12 @@ def marginal_start(predictor: Predictor, sample: Sample, marginal: Marginal) -> 
     basis, link = predictor.basis, predictor.link
     # Cauchy quantiles explode at the ends, where logistic ones make a calmer start.
     calm = LINKS["logit"] if link.name == "cauchit" else link
-    h = calm.inverse_log_sf(_life_table(basis, sample))
-    h += np.linspace(-0.5, 0.5, len(h)) * max(1 - np.ptp(h), 1e-3)
+    h = calm.inverse_log_sf(_life_table(basis.axis.inverse(basis.anchors), sample))
+    h += np.linspace(-0.5, 0.5, len(h)) * max(1 - float(np.ptp(h)), 1e-3)
     theta = basis.through(h)
     if isinstance(basis, PiecewiseBasis):
+        if basis.is_dense:
+            theta = _recalibrated(basis, theta, calm, sample, marginal)
         # Rows far outside the support must not start where exp(h) is astronomical.
         ends = basis.axis.forward(np.array([marginal.lowest, marginal.highest]))
         reached = basis.evaluate(ends, theta[None], np.zeros(1, np.intp))[0]
@@ -39,14 +41,27 @@ def marginal_start(predictor: Predictor, sample: Sample, marginal: Marginal) -> 
     return params
 
 
-def _life_table(basis: Basis, sample: Sample) -> Floats:
-    """The actuarial estimate of log survival at the basis's anchors, from some of the rows."""
-    rows = slice(None, None, max(1, len(sample) // max(_ROWS_FOR_A_START, 20 * basis.size)))
-    response, edges = sample.response.take(rows), basis.axis.inverse(basis.anchors)
+def _recalibrated(
+    basis: PiecewiseBasis, theta: Floats, link: Link, sample: Sample, marginal: Marginal
+) -> Floats:
+    """One polynomial follows its coefficients loosely, so move it to where the events are."""
+    y = marginal.quantile(_CHECKPOINTS)
+    wanted = link.inverse_log_sf(_life_table(y, sample))
+    reached = basis.evaluate(basis.axis.forward(y), theta[None], np.zeros(1, np.intp))[0]
+    stretch = np.ptp(wanted) / np.ptp(reached)
+    if not 0.1 < stretch < 10:
+        return theta
+    return stretch * theta + basis.through(np.full(basis.size, (wanted - stretch * reached).mean()))
+
+
+def _life_table(edges: Floats, sample: Sample) -> Floats:
+    """The actuarial estimate of log survival at the edges, from some of the rows."""
+    rows = slice(None, None, max(1, len(sample) // max(_ROWS_FOR_A_START, 20 * len(edges))))
+    response = sample.response.take(rows)
     weights = np.ones(len(response)) if sample.weights is None else sample.weights[rows]
 
     def per_bin(y: Floats, weights: Floats) -> Floats:
-        return np.bincount(np.searchsorted(edges, y), weights, len(edges) + 1)
+        return np.bincount(np.searchsorted(edges, y), weights, len(edges) + 1).astype(float)
 
     lower, upper = response.observed.lower, response.observed.upper
     ended = np.isfinite(upper)

@@ -98,7 +98,8 @@ class TransformedDistribution(Distribution):
 
     def _log_mass(self, y: Floats) -> Floats:
         bottom, top = self._transformation(y - 1), self._transformation(y)
-        log_mass = np.where(np.isinf(bottom), self.link.log_cdf(top), self.link.log_sf(bottom))
+        log_mass = self.link.log_sf(bottom)
+        log_mass[np.isinf(bottom)] = self.link.log_cdf(top[np.isinf(bottom)])
         between = np.isfinite(bottom) & np.isfinite(top)
         rise = top[between] - bottom[between]
         log_mass[between] = row_terms(self.link, Kind.INTERVAL, bottom[between], rise).value

@@ -52,7 +52,7 @@ class Factor:
             found = "the number" if isinstance(value, Numbers) else "the level"
             table.refuse(
                 codes < 0,
-                f"{self.name!r} has {found} {quoted(unseen)}, which is not a level seen in training,",
+                f"{self.name!r} has {found} {quoted(unseen)}, not seen in training,",
                 suggestion(unseen[0], self.levels) if unseen else "",
             )
         return codes
@@ -78,7 +78,7 @@ def check_finite(column: Floats, name: str, table: Table) -> None:
         table.refuse(
             ~np.isfinite(column),
             f"{name!r} is infinite or undefined",
-            "Correct or drop these rows; log(0) and the log of a negative number are common causes.",
+            "Correct or drop these rows. A common cause is the log of 0 or of a negative number.",
         )
 
 

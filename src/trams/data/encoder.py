@@ -53,7 +53,8 @@ class Encoder:
 
     def encode(self, table: Table, as_strata: bool) -> tuple[Covariates, Bools]:
         """The design of complete rows, and which were held at the edge of an interacting range."""
-        stratum, interacting, held = None, [], np.zeros(len(table), bool)
+        stratum, held = None, np.zeros(len(table), bool)
+        interacting: list[Floats] = []
         if as_strata:
             stratum = self.interacting.strata(table)
         else:

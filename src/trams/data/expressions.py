@@ -144,9 +144,9 @@ def _check(node: ast.expr, text: str, depth: int) -> None:
     if depth > _DEPTH:
         raise FormulaError(f"An expression is nested more than {_DEPTH} operations deep.")
     children: list[ast.expr]
-    if isinstance(node, ast.Name):
-        children = []
-    elif isinstance(node, ast.Constant) and isinstance(node.value, int | float | str | None):
+    if isinstance(node, ast.Name) or (
+        isinstance(node, ast.Constant) and isinstance(node.value, int | float | str | None)
+    ):
         children = []
     elif isinstance(node, ast.List | ast.Tuple):
         children = node.elts

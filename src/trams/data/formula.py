@@ -182,7 +182,8 @@ def _expand(algebra: str, part: str) -> list[list[str]]:
 
 def _check_size(tree: object) -> None:
     """Bound the work of expanding products, before doing any."""
-    nodes, sizes = [tree], {}
+    nodes = [tree]
+    sizes: dict[int, float] = {}
     for node in nodes:
         nodes.extend(node.args if isinstance(node, ASTNode) else ())
     for node in reversed(nodes):

@@ -194,7 +194,7 @@ def _intervals(
     exact = observed.lower == observed.upper
     table.refuse(
         (lower < below) | (upper > above) | (upper <= below) | ((lower >= above) & ~exact),
-        f"The response ({names['lower']!r}, {names['upper']!r}] is not inside its truncation interval",
-        "A row can only be seen after truncated_below and up to truncated_above; correct or drop it.",
+        f"The response ({names['lower']}, {names['upper']}] is outside its truncation interval",
+        "A row is only seen after truncated_below and up to truncated_above; correct or drop it.",
     )
     return Response(Intervals(lower, upper), Intervals(below, above))

@@ -30,7 +30,7 @@ class ChiSquaredTest:
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """The tables have columns estimate, se, lower, upper, z and p; `ratios` the first and the bounds.
+    """Tables have the columns estimate, se, lower, upper, z and p; `ratios` lacks se, z and p.
 
     `test` is of all shift and scale terms together. Sampling weights void the AIC and the
     likelihood-ratio test, so then `aic` is None and the test is Wald's.
@@ -133,8 +133,9 @@ class Summary:
         if self.test:
             p = p_value(self.test.pvalue)
             text += (
-                f"\n{self.test.name} test of all coefficients: chi-squared {self.test.statistic:.4f} "
-                f"on {self.test.df} df, p {p.replace('<', '< ') if '<' in p else '= ' + p}"
+                f"\n{self.test.name} test of all coefficients: "
+                f"chi-squared {self.test.statistic:.4f} on {self.test.df} df, "
+                f"p {p.replace('<', '< ') if '<' in p else '= ' + p}"
             )
         return text
 
@@ -245,16 +246,7 @@ def _classical(fitted: Fitted, level: float) -> tuple[str | None, pd.DataFrame |
         values[["time ratio", "time ratio lower", "time ratio upper"]] = ratios.reindex(
             values.index
         )
-    error = {
-        "probit": "normal",
-        "logit": "logistic",
-        "cloglog": "minimum extreme value",
-        "loglog": "Gumbel",
-        "cauchit": "Cauchy",
-    }
-    offset = f" {'-' if predictor.sign > 0 else '+'} sigma * offset" * bool(fitted.encoder.offsets)
-    text = f"{basis.axis.describe('Y')} = Intercept + x'c{offset} + sigma * e, with e standard {error[predictor.link_name]}."
-    return text, values
+    return wording.classical_equation(fitted), values
 
 
 def _notes(fitted: Fitted) -> tuple[str, ...]:
@@ -263,7 +255,7 @@ def _notes(fitted: Fitted) -> tuple[str, ...]:
         edge = axis.upper if end == "upper" else axis.lower
         place = {np.inf: "infinity", -np.inf: "minus infinity"}.get(edge, f"{edge:g}")
         notes.append(
-            f"The transformation is flat at its {end} end, which leaves probability mass at {place}; "
+            f"The transformation is flat at its {end} end, which leaves probability at {place}; "
             "quantiles within that mass lie there too. The default basis avoids this."
         )
     if fitted.response_kind == "Surv" and axis.is_identity and fitted.domain.lowest > 0:

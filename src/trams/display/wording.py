@@ -12,6 +12,13 @@ _LINKS = {
     "loglog": "exp(-exp(-({})))",
     "cauchit": "1/2 + atan({})/pi",
 }
+_ERRORS = {
+    "probit": "normal",
+    "logit": "logistic",
+    "cloglog": "minimum extreme value",
+    "loglog": "Gumbel",
+    "cauchit": "Cauchy",
+}
 
 
 def equation(fitted: Fitted) -> str:
@@ -27,6 +34,15 @@ def equation(fitted: Fitted) -> str:
     if fitted.encoder.offsets:
         h += sign + "offset"
     return "P(Y <= y | x) = " + _LINKS[predictor.link_name].format(h)
+
+
+def classical_equation(fitted: Fitted) -> str:
+    predictor = fitted.predictor
+    offset = f" {'-' if predictor.sign > 0 else '+'} sigma * offset" * bool(fitted.encoder.offsets)
+    return (
+        f"{predictor.basis.axis.describe('Y')} = Intercept + x'c{offset} + sigma * e, "
+        f"with e standard {_ERRORS[predictor.link_name]}."
+    )
 
 
 def transformation(fitted: Fitted) -> str:
@@ -71,7 +87,8 @@ def coefficient_meaning(fitted: Fitted) -> str:
         meaning = f"{direction}; b is the shift in {unit}."
     shared = set(fitted.encoder.shift.variables) & set(fitted.encoder.scale.variables)
     if shared:
-        meaning += f" For {', '.join(sorted(shared))}, also in the scale part, that holds only where h(y) = 0."
+        names = ", ".join(sorted(shared))
+        meaning += f" For {names}, also in the scale part, that holds only where h(y) = 0."
     return meaning
 
 

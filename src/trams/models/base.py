@@ -49,7 +49,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _restore(self, state: dict[str, Any]) -> None:
         """Take on a state from a file, raising if it is not one that a fit could have left."""
-        vars(self).update(state)
+        self.__dict__.update(state)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's median."""

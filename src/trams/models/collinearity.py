@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import scipy.linalg
@@ -77,14 +78,14 @@ def check_independent(
 
     `centred` says that the model has an intercept, or one for each stratum.
     """
-    names, block = [names[i] for i in np.flatnonzero(checked)], np.ix_(checked, checked)
+    names, block = list(compress(names, checked)), np.ix_(checked, checked)
     huge = ~np.isfinite(moments.covariance.diagonal()[checked])
     if huge.any():
         raise InputError(f"{names[huge.argmax()]!r} is too large to compute with. Rescale it.")
     mean, spread = moments.mean[checked], moments.spread[checked]
     constant = moments.is_constant[checked] & (centred | (mean == 0))
     if constant.any():
-        found = [names[i] for i in np.flatnonzero(constant)]
+        found = list(compress(names, constant))
         raise InputError(
             f"{quoted(found)} is constant in the rows used, so its effect cannot be estimated. "
             "Remove it; in an interaction, this means a combination of levels with no rows."
@@ -98,7 +99,7 @@ def check_independent(
         others = "the strata"
         if gram[culprit, culprit] > _DEPENDENT:
             share = np.linalg.solve(gram[:culprit, :culprit], gram[:culprit, culprit])
-            others = quoted([names[i] for i in np.flatnonzero(np.abs(share) > 1e-6)])
+            others = quoted(compress(names, np.abs(share) > 1e-6))
         raise InputError(
             f"{names[culprit]!r} is collinear with {others}, so their effects cannot be told "
             "apart. Remove one of them. For a curved effect, use poly or bs rather than raw powers."

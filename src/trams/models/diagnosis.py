@@ -44,14 +44,14 @@ def check_convergence(result: Estimate, fitted: Fitted, table: Table) -> None:
             "parameters: they act on the scale of the link, where 40 is enormous.",
             record,
         )
+    terms = quoted(_moving_terms(solution.step, fitted))
     if record.status != "diverged" and np.abs(solution.params).max() < _FAR:
         raise ConvergenceError(
             f"The solver found no optimum ({record.status} after {record.iterations} iterations; "
-            f"the last step moved {quoted(_moving_terms(solution.step, fitted))}). The data may say "
-            "too little about these terms. Simplify the model, or raise max_iter.",
+            f"the last step moved {terms}). The data may say too little about these terms. "
+            "Simplify the model, or raise max_iter.",
             record,
         )
-    terms = quoted(_moving_terms(solution.step, fitted))
     cause, remedy = _cause(result, fitted, table)
     raise NoFiniteEstimateError(f"No finite estimate for {terms}: {cause}. {remedy}", record)
 
@@ -88,7 +88,8 @@ def _cause(result: Estimate, fitted: Fitted, table: Table) -> tuple[str, str]:
         return f"there are no events among {where}, which are all censored", remedy
     if result.likelihood.sample.response.truncation is not None:
         return (
-            f"the likelihood keeps rising (separation, or too little information under truncation) in {where}",
+            f"the likelihood keeps rising in {where}, through separation or because truncation "
+            "leaves too little information",
             "Use a simpler model.",
         )
     return f"the terms separate the response, predicting {where} perfectly (separation)", remedy

@@ -94,7 +94,7 @@ class LinearEstimator(Estimator):
     def _forget(self) -> None:
         """So that a fit that fails does not leave the previous one looking current."""
         for name in ("fitted_", "n_features_in_", "_training"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     @classmethod
     def from_params(
@@ -146,7 +146,8 @@ class LinearEstimator(Estimator):
         if hasattr(self, "n_features_in_") and isinstance(X, np.ndarray | list) and np.ndim(X) == 2:
             if len(table.names) != self.n_features_in_:
                 raise InputError(
-                    f"X has {len(table.names)} features, but the model was fitted to {self.n_features_in_}."
+                    f"X has {len(table.names)} features, but the model was fitted to "
+                    f"{self.n_features_in_}."
                 )
             columns = dict(zip(variables, (table[name] for name in table.names), strict=True))
             return Table(columns, table.index)
@@ -175,7 +176,7 @@ class LinearEstimator(Estimator):
         return self._fitted.distribution(self._table(X))
 
     def _log_likelihood(self, X: Any, y: Any, sample_weight: Any) -> tuple[Floats, Floats | None]:
-        rows = self._rows(Table.of(X) if X is None else X, y, sample_weight)
+        rows = self._rows(self._table(X), y, sample_weight)
         weights = None if rows.weights is None else rows.spread(rows.weights)
         return rows.spread(self._fitted.log_likelihood(rows)), weights
 

@@ -186,8 +186,8 @@ def with_likelihood_ratio(fitted: Fitted, training: Training) -> Fitted:
     covariates = sample.covariates
     covariates = replace(
         covariates,
-        shift=[covariates.shift[i] for i in shift],
-        scale=[covariates.scale[i] for i in scale],
+        shift=[covariates.shift[i] for i in shift.tolist()],
+        scale=[covariates.scale[i] for i in scale.tolist()],
     )
     kept = np.r_[np.ones(predictor.n_theta, bool), ~fitted.free[predictor.n_theta :]]
     null = estimate(

@@ -102,7 +102,7 @@ def scaled_coordinates(
         checked = np.r_[np.ones(len(leading), bool), part_free]
         has_intercept = centred and (
             design is encoder.scale
-            or free[:n_theta].any()
+            or bool(free[:n_theta].any())
             or bool(covariates.scale and spec.center)
         )
         gram = check_independent(moments, leading_names + design.names, checked, has_intercept)

@@ -80,7 +80,7 @@ def _range(name: str, pair: Any) -> tuple[float, float] | None:
     if pair is None:
         return None
     try:
-        low, high = () if isinstance(pair, str) else pair
+        low, high = [pair] if isinstance(pair, str) else pair
         low, high = (
             -math.inf if low is None else float(low),
             math.inf if high is None else float(high),
