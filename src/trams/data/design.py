@@ -155,8 +155,7 @@ def _learn_factor(source: str, table: Table, learned: Learned) -> Factor:
         full = tuple(f"{name}[{label}]" for label in value.by_name)
         return Factor(source, full=full, reduced=full[1:] if value.spans_intercept else None)
     if isinstance(value, Labels):
-        if not value.declared:
-            table.refuse_numbers_as_text(value.without_unused(), name)
+        table.refuse_slips(value, name)
         value = Coded(value, TreatmentContrasts())
     if not isinstance(value, Coded):
         raise FormulaError(f"The term {name} is not a column.")

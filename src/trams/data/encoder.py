@@ -11,7 +11,7 @@ from trams.data.design import Design, check_finite
 from trams.data.expressions import evaluate, parse
 from trams.data.formula import Formula, offset_argument
 from trams.data.interacting import Interacting
-from trams.data.table import Column, Table
+from trams.data.table import Column, Table, holds_text
 
 _MOST_REPEATED_ROWS = 10_000_000
 
@@ -22,6 +22,7 @@ class Encoder:
     shift: Design
     scale: Design
     offsets: tuple[str, ...]
+    text_variables: tuple[str, ...]
 
     @classmethod
     def learn(cls, formula: Formula, table: Table, weights: Floats | None = None) -> "Encoder":
@@ -36,9 +37,9 @@ class Encoder:
                     f"{factor.name!r} is constant: it is always {factor.levels[0]!r} in the rows "
                     "used. Remove it from the formula."
                 )
-        return cls(
-            Interacting.learn(formula.interacting, table, repeats), shift, scale, formula.offsets
-        )
+        interacting = Interacting.learn(formula.interacting, table, repeats)
+        text = tuple(name for name in formula.covariates if holds_text(table[name]))
+        return cls(interacting, shift, scale, formula.offsets, text)
 
     @property
     def variables(self) -> list[str]:

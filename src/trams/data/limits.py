@@ -12,6 +12,7 @@ THETA = 50_000  # basis functions times interacting columns
 DENSE_THETA = 2_000  # the same, where the interacting part is more than strata
 CONSTRAINT_POINTS = 5_000
 ORDINAL_LEVELS = 50_000
+FILE_BYTES = 4 * 2**30
 
 
 def check_limit(what: str, size: float, limit: int, remedy: str = "") -> None:

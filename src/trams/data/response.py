@@ -30,8 +30,7 @@ def ordinal_domain(outcome: Outcome, table: Table) -> Domain:
     if not labels.ordered and not any(isinstance(level, str) for level in levels):
         levels = tuple(sorted(levels))
     elif not labels.ordered:
-        if not labels.declared:
-            table.refuse_numbers_as_text(labels, name)
+        table.refuse_slips(labels, name)
         if len(levels) > 2:
             raise InputError(
                 f"The levels of {name!r}, {quoted(levels, 8)}, have no order. Give it in the "

@@ -1,6 +1,7 @@
 """Users' tables, read by position, one column at a time."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -13,6 +14,7 @@ from trams.core.errors import InputError, listing, quoted, suggestion
 
 _NUMBER = re.compile(r"\s*[-+−]?(\d[\d,.' \u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)?\s*")
 _FEW_LEVELS = 20
+FILE_INDEX = "line"  # the name of the index of a table that was read from a file
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,10 @@ def as_labels(column: Column) -> Labels:
     return column if isinstance(column, Labels) else column.as_labels()
 
 
+def holds_text(column: Column) -> bool:
+    return isinstance(column, Labels) and any(isinstance(level, str) for level in column.levels)
+
+
 def is_missing(column: Column) -> Bools:
     return column.codes < 0 if isinstance(column, Labels) else np.isnan(column.values)
 
@@ -167,6 +173,10 @@ class Table:
     def names(self) -> list[str]:
         return list(self._source)
 
+    @property
+    def is_from_file(self) -> bool:
+        return bool(self.index.name == FILE_INDEX)
+
     def __getitem__(self, name: str) -> Column:
         if name not in self._columns:
             try:
@@ -202,7 +212,7 @@ class Table:
         """The first few rows under a mask, by their labels."""
         found = np.flatnonzero(mask)
         more = f" and {len(found) - 5:,} more" if len(found) > 5 else ""
-        word = str(self.index.name) if self.index.name == "line" else "row"
+        word = "line" if self.is_from_file else "row"
         return f"{word}{'s' * (len(found) > 1)} {listing(self.index[found[:5]])}{more}"
 
     def refuse(self, mask: Bools, problem: str, remedy: str) -> None:
@@ -214,7 +224,7 @@ class Table:
         if isinstance(column, Numbers):
             return column.values
         column = column.without_unused()
-        if not any(isinstance(level, str) for level in column.levels):
+        if not holds_text(column):
             return np.array([*column.levels, np.nan], dtype=float)[column.codes]
         self.refuse_numbers_as_text(column, name)
         raise InputError(
@@ -236,9 +246,32 @@ class Table:
                 f"Correct these cells or make them missing. {remedy}",
             )
         if len(numeric) > _FEW_LEVELS or not all(str(level).isdigit() for level in column.levels):
-            raise InputError(
-                f"Column {name!r} holds numbers as text, such as {quoted(column.levels, 3)}. "
-                f"Convert them, as with pandas.to_numeric. {remedy}"
+            marked = [level for level in column.levels if not str(level).isdigit()]
+            problem = f"holds numbers as text, such as {quoted((marked or column.levels)[:3])}"
+            advice = "Convert them, as with pandas.to_numeric."
+            if self.is_from_file:
+                advice = (
+                    "Their decimal mark is unclear: give it with --decimal, and write all the "
+                    "numbers in one notation."
+                )
+            raise InputError(f"Column {name!r} {problem}. {advice} {remedy}")
+
+    def refuse_slips(self, column: Labels, name: str) -> None:
+        """Refuse text that is taken for a factor only because of how it was typed."""
+        if column.declared:
+            return
+        column = column.without_unused()
+        self.refuse_numbers_as_text(column, name)
+        spellings: dict[str, list[int]] = {}
+        for code, level in enumerate(column.levels if self.is_from_file else ()):
+            plain = " ".join(unicodedata.normalize("NFKC", str(level)).casefold().split())
+            spellings.setdefault(plain.rstrip("."), []).append(code)
+        for codes in (codes for codes in spellings.values() if len(codes) > 1):
+            self.refuse(
+                min((column.codes == code for code in codes), key=np.sum),
+                f"Column {name!r} has {quoted(column.levels[code] for code in codes)}, which "
+                "look like one level; the rarest is",
+                f"Spell them alike or, if they do differ, write C({name}) in the formula.",
             )
 
 

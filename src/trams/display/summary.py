@@ -9,7 +9,7 @@ import scipy.special
 
 from trams.core.bases import LinearBasis
 from trams.display import wording
-from trams.display.text import number, p_value, table
+from trams.display.text import number, p_value, printable, table
 from trams.models import results
 from trams.models.fitted import Fitted
 
@@ -142,7 +142,7 @@ class Summary:
 
 def _wrapped(text: str, label: str = "") -> str:
     return textwrap.fill(
-        text,
+        printable(" ".join(text.split())),
         _WIDTH,
         initial_indent=label,
         subsequent_indent=" " * len(label),

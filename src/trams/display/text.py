@@ -1,6 +1,7 @@
 """Numbers and tables as plain text."""
 
 import math
+import re
 from collections.abc import Sequence
 
 
@@ -21,8 +22,14 @@ def p_value(p: float) -> str:
     return "<0.0001" if p < 1e-4 else f"{p:.4f}"
 
 
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a level's name cannot steer the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
 def table(lines: Sequence[Sequence[str]]) -> str:
     """The first column flush left, the others flush right."""
+    lines = [[printable(cell) for cell in line] for line in lines]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join(
         "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]).rstrip()

@@ -1,0 +1,3 @@
+from trams.cli.app import main
+
+main()

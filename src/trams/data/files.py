@@ -1,0 +1,201 @@
+"""Delimited text files, as people and spreadsheets save them."""
+
+import csv
+import io
+import os
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import numpy as np
+import pandas as pd
+
+from trams.core.errors import InputError, check_choice
+from trams.data import limits
+from trams.data.cells import MISSING, possible_marks, tidy, values_of
+from trams.data.table import FILE_INDEX
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_SEPARATORS = "\t;,|"
+_HEAD = 200  # records that are searched for the header
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: str
+    header: list[str]
+    header_line: int
+    head: list[list[str]]  # the first records below the header
+
+
+def read_text_table(
+    path: str | os.PathLike[str],
+    *,
+    wanted: Collection[str] = (),
+    as_text: Collection[str] = (),
+    encoding: str | None = None,
+    decimal: str | None = None,
+    keep_empty_rows: bool = False,
+) -> pd.DataFrame:
+    """The table in a file, indexed by line number.
+
+    `wanted` names columns that the caller needs. They tell the header from a title above it, and
+    match in any letter case. The cells of `as_text` columns are never turned into numbers.
+    """
+    if decimal is not None:
+        check_choice("decimal mark", decimal, (".", ","))
+    text = _text_of(Path(path), encoding)
+    try:
+        layout = _find_layout(text, wanted, path)
+        cells = _read_cells(text, layout, as_text, keep_empty_rows, path)
+    except (csv.Error, pd.errors.ParserError) as error:
+        raise InputError(f"Cannot read {path} as a table: {error}. Is a quote unclosed?") from None
+    return _interpreted(cells, layout, as_text, decimal)
+
+
+def _text_of(path: Path, encoding: str | None) -> str:
+    limits.check_limit(f"bytes in {path}", path.stat().st_size, limits.FILE_BYTES)
+    match = charset_normalizer.from_bytes(
+        path.read_bytes(), cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=1.0
+    ).best()
+    if match is None:
+        raise InputError(
+            f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
+            "Save it as CSV, or name its encoding with --encoding."
+        )
+    return str(match).replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
+
+
+def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each record with the line on which it ends."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    for record in reader:
+        yield reader.line_num, record
+
+
+def _find_layout(text: str, wanted: Collection[str], path: Any) -> _Layout:
+    """The header is the record with the most wanted names; failing that, the first full one."""
+    if not text or text.isspace():
+        raise InputError(f"{path} is empty.")
+    by_lowercase = {tidy(name).lower(): name for name in wanted}
+    lines = text[: 2**22].split("\n", 2 * _HEAD)
+    start = "\n".join(lines[:-1] if len(lines) > 2 * _HEAD else lines)
+    candidates = []
+    for separator in _SEPARATORS:
+        head = [
+            (line, [tidy(cell) for cell in record])
+            for line, record in islice(_records(start, separator), _HEAD)
+        ]
+        head = [(line, record) for line, record in head if any(record)]
+        usual = Counter(len(record) for _, record in head).most_common(1)
+        for position, (_, record) in enumerate(head):
+            found = len(by_lowercase.keys() & {cell.lower() for cell in record})
+            is_full = 1 < usual[0][0] < 2 * sum(map(bool, record))
+            candidates.append(((found, is_full, len(record) > 1), separator, head, position))
+    _, separator, head, position = max(candidates, key=lambda candidate: candidate[0])
+    line, header = head[position]
+    header = [
+        name if by_lowercase.get(name.lower(), name) in header or name in wanted
+        else by_lowercase[name.lower()]
+        for name in header
+    ]  # fmt: skip
+    return _Layout(separator, header, line, [record for _, record in head[position + 1 :]])
+
+
+def _read_cells(
+    text: str, layout: _Layout, as_text: Collection[str], keep_empty_rows: bool, path: Any
+) -> pd.DataFrame:
+    """Columns by position: floats where pandas may be trusted with them, and else categories."""
+    *_, body = (text + "\n").split("\n", layout.header_line)
+    body, width = body.rstrip("\n "), len(layout.header)
+    kinds = {
+        position: "category"
+        for position, name in enumerate(layout.header)
+        if name in as_text or not _has_decimal_points(layout.head, position)
+    }
+
+    def parsed(width: int) -> pd.DataFrame:
+        return pd.read_csv(
+            io.BytesIO(body.encode()),
+            sep=layout.separator,
+            names=range(width),
+            dtype=kinds,
+            keep_default_na=False,
+            na_values={position: MISSING for position in range(width) if position not in kinds},
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            low_memory=False,
+        )
+
+    first, n_lines = layout.header_line + 1, body.count("\n") + 1
+    if '"' not in body and _all_lines_are_full(body, layout.separator, width):
+        return parsed(width).set_axis(pd.RangeIndex(first, first + n_lines, name=FILE_INDEX))
+    lines, kept, widest = [], [], width
+    for line, record in _records(body, layout.separator):
+        is_empty = not any(map(str.strip, record))
+        if not is_empty and (len(record) < width or any(map(str.strip, record[width:]))):
+            raise InputError(
+                f"Line {first + line - 1} of {path} has {len(record)} cell"
+                f"{'s' * (len(record) > 1)}, but the header on line {first - 1} has {width}: "
+                f"{layout.separator.join(record)[:60]!r}. Correct or remove that line; a cell "
+                f"that holds {layout.separator!r} needs quotes."
+            )
+        lines.append(first + line - 1)
+        kept.append(not is_empty or (keep_empty_rows and max(len(record), 1) >= width))
+        widest = max(widest, len(record))
+    if not any(kept):
+        raise InputError(f"{path} has no rows below its header on line {first - 1}.")
+    return parsed(widest).set_axis(pd.Index(lines, name=FILE_INDEX)).loc[kept]
+
+
+def _has_decimal_points(head: list[list[str]], position: int) -> bool:
+    cells = [record[position] for record in head if position < len(record)]
+    return possible_marks([cell for cell in cells if cell not in MISSING]) == {"."}
+
+
+def _all_lines_are_full(body: str, separator: str, width: int) -> bool:
+    """So that a regular file is spared the slow pass, record by record."""
+    blank = separator + " "
+    return all(
+        line.count(separator) == width - 1 and line.strip(blank) for line in body.split("\n")
+    )
+
+
+def _interpreted(
+    cells: pd.DataFrame, layout: _Layout, as_text: Collection[str], decimal: str | None
+) -> pd.DataFrame:
+    named = {position: name for position, name in enumerate(layout.header) if name}
+    columns: dict[int, Any] = {position: cells[position] for position in named}
+    texts = {
+        position: _distinct(column)
+        for position, column in columns.items()
+        if column.dtype.kind not in "iuf"
+    }
+    marks = {position: possible_marks(distinct) for position, (_, distinct) in texts.items()}
+    shown = {min(found) for found in marks.values() if len(found) == 1}
+    shown |= {"."} if len(texts) < len(columns) else set()
+    file_mark = decimal or (shown.pop() if len(shown) == 1 else None)
+    for position, (codes, distinct) in texts.items():
+        # Between commas a point is a decimal point, whatever else the file holds.
+        plain = layout.separator == "," and not any("," in cell for cell in distinct)
+        values = values_of(distinct, marks[position], file_mark or ("." if plain else None))
+        if values is None or named[position] in as_text:
+            values = np.array(distinct, dtype=object)
+        elif (
+            values.dtype.kind == "f" and ((values == np.rint(values)) & (abs(values) < 2**53)).all()
+        ):
+            values = pd.array(values.astype(np.int64), dtype="Int64")
+        columns[position] = pd.api.extensions.take(values, codes, allow_fill=True)
+    return pd.DataFrame(columns, cells.index).set_axis(list(named.values()), axis=1)
+
+
+def _distinct(column: "pd.Series[Any]") -> tuple[Any, list[str]]:
+    """Each row's code, -1 if it is missing, and the tidied cells that the codes stand for."""
+    codes, raw = pd.factorize(column)
+    tidied = pd.Series([tidy(str(cell)) for cell in raw.tolist()], dtype=object)
+    merged, distinct = pd.factorize(tidied.mask(tidied.isin(MISSING)))
+    return np.append(merged, -1)[codes], distinct.tolist()
