@@ -19,7 +19,7 @@ _LEAST_POWER = 2.0
 
 def default_basis(marginal: Marginal, axis: Axis, link: Link) -> SplineBasis:
     """`axis` holds the response's range. The marginal must span more than one value."""
-    if axis.is_identity:
+    if axis.is_identity and link.name != "cauchit":  # log-Cauchy quantiles would overflow
         axis = _straightening_axis(marginal)
     knots = _knots(marginal, axis)
     width = float(knots[-1] - knots[0])

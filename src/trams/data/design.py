@@ -19,6 +19,7 @@ from trams.data import limits
 from trams.data.expressions import evaluate, parse
 from trams.data.formula import Term
 from trams.data.table import Labels, Numbers, Table, as_labels
+from trams.data.text_columns import check_categories, numbers_of
 from trams.data.transforms import Coded, Columns, Learned
 
 _MOST_FACTORS_IN_A_TERM = 10  # formulaic's work doubles with each
@@ -67,7 +68,7 @@ class Factor:
         if isinstance(value, Columns):
             columns = list(value.by_name.values())[reduced:]
         else:
-            columns = [table.numbers(value, self.name)]
+            columns = [numbers_of(value, self.name, table)]
         for column in columns:
             check_finite(column, self.name, table)
         return columns
@@ -155,7 +156,7 @@ def _learn_factor(source: str, table: Table, learned: Learned) -> Factor:
         full = tuple(f"{name}[{label}]" for label in value.by_name)
         return Factor(source, full=full, reduced=full[1:] if value.spans_intercept else None)
     if isinstance(value, Labels):
-        table.refuse_slips(value, name)
+        check_categories(value, name, table)
         value = Coded(value, TreatmentContrasts())
     if not isinstance(value, Coded):
         raise FormulaError(f"The term {name} is not a column.")

@@ -12,6 +12,7 @@ from trams.data.expressions import evaluate, parse
 from trams.data.formula import Formula, offset_argument
 from trams.data.interacting import Interacting
 from trams.data.table import Column, Table, holds_text
+from trams.data.text_columns import numbers_of
 
 _MOST_REPEATED_ROWS = 10_000_000
 
@@ -74,6 +75,6 @@ def _offset(text: str, table: Table) -> Floats:
     value = evaluate(argument, table)
     if not isinstance(value, Column):
         raise InputError(f"{text} must hold one numeric column.")
-    values = table.numbers(value, argument.text)
+    values = numbers_of(value, argument.text, table)
     check_finite(values, text, table)
     return values

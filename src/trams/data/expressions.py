@@ -18,6 +18,7 @@ import numpy as np
 from trams.core.errors import FormulaError, InputError, quoted, suggestion
 from trams.data import limits
 from trams.data.table import Column, Labels, Numbers, Table, is_missing
+from trams.data.text_columns import numbers_of
 from trams.data.transforms import CONTRASTS, ELEMENTWISE, LEARNED, Learned, categorical
 
 _ARITHMETIC: dict[type, Callable[..., Any]] = {
@@ -233,7 +234,7 @@ class _Interpreter:
     def _numbers(self, node: ast.expr) -> Any:
         value = self.value(node)
         if isinstance(value, Column):
-            return self.table.numbers(value, _expression(node).text)
+            return numbers_of(value, _expression(node).text, self.table)
         if not isinstance(value, int | float):
             raise TypeError(f"{ast.unparse(node)} is not a number or a single column")
         return float(value)
@@ -274,7 +275,7 @@ class _Interpreter:
         levels: list[Any] = list(column.levels)
         if any(isinstance(level, str) for level in levels):
             if not all(isinstance(value, str) for value in wanted):
-                self.table.numbers(column, name)  # refuses, and shows the text
+                numbers_of(column, name, self.table)  # refuses, and shows the text
             if not isinstance(op, ast.Eq | ast.NotEq | ast.In | ast.NotIn):
                 if not column.ordered or other not in levels:
                     raise InputError(

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -10,16 +11,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
+from bs4.dammit import UnicodeDammit
 
 from trams.core.errors import InputError, check_choice
 from trams.data import limits
 from trams.data.cells import MISSING, possible_marks, tidy, values_of
 from trams.data.table import FILE_INDEX
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["utf-8", "cp1252", "latin-1"]  # without a byte-order mark, the first that fits
 _SEPARATORS = "\t;,|"
 _HEAD = 200  # records that are searched for the header
 
@@ -59,15 +60,18 @@ def read_text_table(
 
 def _text_of(path: Path, encoding: str | None) -> str:
     limits.check_limit(f"bytes in {path}", path.stat().st_size, limits.FILE_BYTES)
-    match = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=1.0
-    ).best()
-    if match is None:
-        raise InputError(
-            f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
-            "Save it as CSV, or name its encoding with --encoding."
+    content = path.read_bytes()
+    try:
+        text = (
+            content.decode(encoding).removeprefix("\ufeff")
+            if encoding
+            else UnicodeDammit(content, user_encodings=_ENCODINGS).unicode_markup or ""
         )
-    return str(match).replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
+    except (UnicodeError, LookupError) as error:
+        raise InputError(f"Cannot read {path} with the encoding {encoding!r}: {error}.") from None
+    if len(re.findall(r"[\x01-\x08]", text[:4096])) > 3:
+        raise InputError(f"{path} is not text. Save the table as CSV.")
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
 
 
 def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -109,11 +113,11 @@ def _find_layout(text: str, wanted: Collection[str], path: Any) -> _Layout:
 def _read_cells(
     text: str, layout: _Layout, as_text: Collection[str], keep_empty_rows: bool, path: Any
 ) -> pd.DataFrame:
-    """Columns by position: floats where pandas may be trusted with them, and else categories."""
+    """Columns by position: floats where pandas may be trusted with them, and else text."""
     *_, body = (text + "\n").split("\n", layout.header_line)
     body, width = body.rstrip("\n "), len(layout.header)
     kinds = {
-        position: "category"
+        position: object
         for position, name in enumerate(layout.header)
         if name in as_text or not _has_decimal_points(layout.head, position)
     }

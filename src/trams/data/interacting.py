@@ -15,6 +15,7 @@ from trams.data.design import Design
 from trams.data.expressions import parse
 from trams.data.formula import Term
 from trams.data.table import Column, Labels, Numbers, Table
+from trams.data.text_columns import numbers_of
 
 _GRID = 33  # points along a variable that does not enter linearly
 
@@ -50,7 +51,7 @@ class Interacting:
         """The columns, with numeric variables held inside their range, and the rows so held."""
         held, clipped = np.zeros(len(table), bool), {}
         for name, (low, high) in self.ranges.items():
-            values = table.numbers(table[name], name)
+            values = numbers_of(table[name], name, table)
             finite = np.isfinite(values)
             held |= (values < low) | (values > high)
             clipped[name] = Numbers(np.where(finite, np.clip(values, low, high), values))
@@ -120,7 +121,7 @@ def _covering_grid(design: Design, table: Table) -> tuple[Table, dict[str, tuple
 
 def _each_class(design: Design, table: Table, name: str, grid: Floats) -> Floats:
     """The grid, and one observed value for each level of the factors that are made from `name`."""
-    values = table.numbers(table[name], name)
+    values = numbers_of(table[name], name, table)
     for factor, value in zip(design.factors, design.values(table), strict=True):
         if factor.levels and name in parse(factor.source).variables:
             grid = np.union1d(

@@ -12,6 +12,7 @@ from trams.core.response import Intervals, Response
 from trams.data import limits
 from trams.data.outcome import Outcome
 from trams.data.table import Labels, Numbers, Table, as_labels
+from trams.data.text_columns import check_categories, numbers_of
 
 
 def is_categorical(outcome: Outcome) -> bool:
@@ -30,7 +31,7 @@ def ordinal_domain(outcome: Outcome, table: Table) -> Domain:
     if not labels.ordered and not any(isinstance(level, str) for level in levels):
         levels = tuple(sorted(levels))
     elif not labels.ordered:
-        table.refuse_slips(labels, name)
+        check_categories(labels, name, table)
         if len(levels) > 2:
             raise InputError(
                 f"The levels of {name!r}, {quoted(levels, 8)}, have no order. Give it in the "
@@ -48,7 +49,8 @@ def ordinal_domain(outcome: Outcome, table: Table) -> Domain:
 def looks_like_times(outcome: Outcome, table: Table) -> bool:
     """Whether an Interval fits on (0, ∞): nothing is negative and no row ends at 0."""
     bounds = {
-        role: table.numbers(column, outcome.names[role]) for role, column in outcome.columns.items()
+        role: numbers_of(column, outcome.names[role], table)
+        for role, column in outcome.columns.items()
     }
     negative = any(((values < 0) & np.isfinite(values)).any() for values in bounds.values())
     return not negative and not (bounds["upper"] == 0).any()
@@ -61,7 +63,9 @@ def to_response(outcome: Outcome, domain: Domain, axis: Axis, table: Table) -> R
     names = outcome.names
     if outcome.kind == "Surv":
         return _survival(outcome, axis, table)
-    numbers = {role: table.numbers(column, names[role]) for role, column in outcome.columns.items()}
+    numbers = {
+        role: numbers_of(column, names[role], table) for role, column in outcome.columns.items()
+    }
     if outcome.kind == "Interval":
         return _intervals(numbers, names, axis, table)
     y = numbers["y"]
@@ -127,7 +131,7 @@ def _events(outcome: Outcome, table: Table) -> Bools:
     labels = as_labels(column).without_unused()
     valid = np.array([level in (0, 1) for level in labels.levels], bool)
     if valid.all():
-        return table.numbers(labels, name) == 1
+        return numbers_of(labels, name, table) == 1
     levels = [
         int(level) if isinstance(level, float) and level % 1 == 0 else level
         for level in labels.levels
@@ -141,14 +145,14 @@ def _events(outcome: Outcome, table: Table) -> Bools:
 
 def _survival(outcome: Outcome, axis: Axis, table: Table) -> Response:
     names = outcome.names
-    time = table.numbers(outcome.columns["time"], names["time"])
+    time = numbers_of(outcome.columns["time"], names["time"], table)
     event = _events(outcome, table)
     table.refuse(np.isinf(time), f"{names['time']!r} is infinite", "Give the time of censoring.")
     _refuse_outside(time, event | (time == axis.upper), names["time"], axis, table)
     observed = Intervals(_opened(time, axis.lower, -np.inf), np.where(event, time, np.inf))
     if "entry" not in names:
         return Response(observed)
-    entry = table.numbers(outcome.columns["entry"], names["entry"])
+    entry = numbers_of(outcome.columns["entry"], names["entry"], table)
     _refuse_outside(
         np.where(entry == 0, np.nan, entry), np.zeros_like(event), names["entry"], axis, table
     )

@@ -11,6 +11,7 @@ from trams.core.errors import InputError
 from trams.data.expressions import parse
 from trams.data.outcome import Outcome, outcome_of_argument, outcome_of_formula
 from trams.data.table import Column, Table, as_labels, is_missing, to_column
+from trams.data.text_columns import numbers_of
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def select_rows(
         group_column = beside(table, groups, "groups")
         usable &= ~is_missing(group_column)
     if weights is not None:
-        values = table.numbers(beside(table, weights, "sample_weight"), "sample_weight")
+        values = numbers_of(beside(table, weights, "sample_weight"), "sample_weight", table)
         table.refuse(
             (values < 0) | np.isinf(values),
             "sample_weight is negative or infinite",

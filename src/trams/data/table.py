@@ -1,7 +1,5 @@
 """Users' tables, read by position, one column at a time."""
 
-import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -12,8 +10,6 @@ import pandas as pd
 from trams.core.arrays import Bools, Floats, Ints
 from trams.core.errors import InputError, listing, quoted, suggestion
 
-_NUMBER = re.compile(r"\s*[-+−]?(\d[\d,.' \u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)?\s*")
-_FEW_LEVELS = 20
 FILE_INDEX = "line"  # the name of the index of a table that was read from a file
 
 
@@ -219,61 +215,6 @@ class Table:
         if mask.any():
             raise InputError(f"{problem} in {self.rows(mask)}. {remedy}")
 
-    def numbers(self, column: Column, name: str) -> Floats:
-        """The values of a column that must be numeric."""
-        if isinstance(column, Numbers):
-            return column.values
-        column = column.without_unused()
-        if not holds_text(column):
-            return np.array([*column.levels, np.nan], dtype=float)[column.codes]
-        self.refuse_numbers_as_text(column, name)
-        raise InputError(
-            f"{name!r} must hold numbers, but holds text such as {quoted(column.levels, 3)}."
-        )
-
-    def refuse_numbers_as_text(self, column: Labels, name: str) -> None:
-        """A numeric column with a stray word in it must not pass for a factor."""
-        numeric = np.array([bool(_NUMBER.fullmatch(str(level))) for level in column.levels], bool)
-        counts = np.bincount(column.codes[column.codes >= 0], minlength=len(numeric))
-        if 2 * counts[numeric].sum() < counts.sum() and 2 * numeric.sum() <= len(numeric):
-            return
-        remedy = f"If they are categories, write C({name}) in the formula."
-        if not numeric.all() and numeric.any():
-            stray = [column.levels[index] for index in np.flatnonzero(~numeric)]
-            self.refuse(
-                np.append(~numeric, False)[column.codes],
-                f"Column {name!r} is mostly numbers, but holds {quoted(stray)}",
-                f"Correct these cells or make them missing. {remedy}",
-            )
-        if len(numeric) > _FEW_LEVELS or not all(str(level).isdigit() for level in column.levels):
-            marked = [level for level in column.levels if not str(level).isdigit()]
-            problem = f"holds numbers as text, such as {quoted((marked or column.levels)[:3])}"
-            advice = "Convert them, as with pandas.to_numeric."
-            if self.is_from_file:
-                advice = (
-                    "Their decimal mark is unclear: give it with --decimal, and write all the "
-                    "numbers in one notation."
-                )
-            raise InputError(f"Column {name!r} {problem}. {advice} {remedy}")
-
-    def refuse_slips(self, column: Labels, name: str) -> None:
-        """Refuse text that is taken for a factor only because of how it was typed."""
-        if column.declared:
-            return
-        column = column.without_unused()
-        self.refuse_numbers_as_text(column, name)
-        spellings: dict[str, list[int]] = {}
-        for code, level in enumerate(column.levels if self.is_from_file else ()):
-            plain = " ".join(unicodedata.normalize("NFKC", str(level)).casefold().split())
-            spellings.setdefault(plain.rstrip("."), []).append(code)
-        for codes in (codes for codes in spellings.values() if len(codes) > 1):
-            self.refuse(
-                min((column.codes == code for code in codes), key=np.sum),
-                f"Column {name!r} has {quoted(column.levels[code] for code in codes)}, which "
-                "look like one level; the rarest is",
-                f"Spell them alike or, if they do differ, write C({name}) in the formula.",
-            )
-
 
 class _FrameColumns(Mapping[str, Any]):
     def __init__(self, frame: pd.DataFrame) -> None:
@@ -321,7 +262,7 @@ def _as_frame(data: Any) -> pd.DataFrame:
 
 def _from_arrow(data: Any) -> pd.DataFrame:
     """Polars and Arrow tables. Narwhals reads either without needing the other installed."""
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     try:
         frame = nw.from_native(data, eager_only=True)

@@ -1,0 +1,87 @@
+"""Telling a column of categories from one that is text only because of how it was typed."""
+
+import re
+import unicodedata
+from collections import Counter
+
+import numpy as np
+
+from trams.core.arrays import Floats
+from trams.core.errors import InputError, quoted
+from trams.data.table import Column, Labels, Numbers, Table, holds_text
+
+_NUMBER = re.compile(r"\s*[-+−]?(\d[\d,.' \u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)?\s*")
+_WITH_UNIT = re.compile(r"[$€£]\s*\d[\d,.]*|-?\d[\d,.]*\s*([^\d\s,.]\S*)")
+_FEW_CODES = 20
+_FEW_DOSES = 10
+
+
+def numbers_of(column: Column, name: str, table: Table) -> Floats:
+    """The values of a column that must be numeric."""
+    if isinstance(column, Numbers):
+        return column.values
+    used = column.without_unused()
+    if not holds_text(used):
+        return np.array([*used.levels, np.nan], dtype=float)[used.codes]
+    _refuse_numbers_as_text(column, name, table)
+    raise InputError(
+        f"{name!r} must hold numbers, but holds text such as {quoted(used.levels[:3])}."
+    )
+
+
+def check_categories(column: Labels, name: str, table: Table) -> None:
+    if column.declared:
+        return
+    _refuse_numbers_as_text(column, name, table)
+    used = column.without_unused()
+    matches = (_WITH_UNIT.fullmatch(str(level)) for level in used.levels)
+    if max(Counter(match[1] for match in matches if match).values(), default=0) > _FEW_DOSES:
+        raise InputError(
+            f"Column {name!r} holds numbers with a unit, such as {quoted(used.levels[:3])}. "
+            f"Remove the unit. {_remedy(name)}"
+        )
+    if table.is_from_file:
+        _refuse_two_spellings(used, name, table)
+
+
+def _remedy(name: str) -> str:
+    return f"If they are categories, write C({name}) in the formula."
+
+
+def _refuse_numbers_as_text(column: Labels, name: str, table: Table) -> None:
+    """The levels are those of the whole column, so a stray one may be in a row that is left out."""
+    numeric = np.array([bool(_NUMBER.fullmatch(str(level))) for level in column.levels], bool)
+    counts = np.bincount(column.codes[column.codes >= 0], minlength=len(numeric))
+    if 2 * counts[numeric].sum() <= counts.sum() and 2 * numeric.sum() <= len(numeric):
+        return
+    if not numeric.all():
+        stray = quoted(column.levels[index] for index in np.flatnonzero(~numeric))
+        rows = np.append(~numeric, False)[column.codes]
+        raise InputError(
+            f"Column {name!r} is mostly numbers, but holds {stray} in "
+            f"{table.rows(rows) if rows.any() else 'an incomplete row'}. "
+            f"Correct these cells or make them missing. {_remedy(name)}"
+        )
+    marked = [level for level in column.levels if not str(level).isdigit()]
+    if marked or len(numeric) > _FEW_CODES:
+        advice = "Convert them, as with pandas.to_numeric."
+        if table.is_from_file:
+            advice = "Give their decimal mark with --decimal, and write them all in one notation."
+        raise InputError(
+            f"Column {name!r} holds numbers as text, such as "
+            f"{quoted((marked or column.levels)[:3])}. {advice} {_remedy(name)}"
+        )
+
+
+def _refuse_two_spellings(column: Labels, name: str, table: Table) -> None:
+    spellings: dict[str, list[int]] = {}
+    for code, level in enumerate(column.levels):
+        plain = " ".join(unicodedata.normalize("NFKC", str(level)).casefold().split())
+        spellings.setdefault(plain.rstrip("."), []).append(code)
+    for codes in (codes for codes in spellings.values() if len(codes) > 1):
+        table.refuse(
+            min((column.codes == code for code in codes), key=np.sum),
+            f"Column {name!r} has {quoted(column.levels[code] for code in codes)}, which look "
+            "like one level; the rarest is",
+            f"Spell them alike or, if they do differ, write C({name}) in the formula.",
+        )

@@ -1,0 +1,11 @@
+import pytest
+from hypothesis import settings
+from support import simulated
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def data():
+    return simulated()

@@ -1,0 +1,66 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import trams
+
+SMOOTH = [trams.BoxCox, trams.Colr, trams.Coxph, trams.Lehmann]
+AWKWARD = {
+    "tiny": lambda rng: rng.normal(size=5),
+    "outlier": lambda rng: np.r_[rng.normal(size=99), 1e7],
+    "heaped": lambda rng: 5 * np.round(rng.gamma(3, size=400)),
+    "half zeros": lambda rng: rng.exponential(size=300) * (rng.random(300) < 0.5),
+    "two values": lambda rng: rng.integers(2, size=50) * 1.0,
+    "negative": lambda rng: -rng.lognormal(sigma=2, size=200),
+    "far origin": lambda rng: 1.7e9 + rng.normal(size=200),
+    "cauchy": lambda rng: rng.standard_cauchy(500),
+}
+
+
+@pytest.mark.parametrize("model", SMOOTH)
+@pytest.mark.parametrize("draw", AWKWARD.values(), ids=AWKWARD)
+def test_tails_are_proper_on_awkward_data(model, draw):
+    table = pd.DataFrame({"y": draw(np.random.default_rng(0))})
+    distribution = model("y ~ 1").fit(table).predict_distribution(table[:1])
+    assert not distribution.mass_at_infinity().any()
+    assert np.isfinite(distribution.quantile([1e-12, 1 - 1e-12])).all()
+    assert np.isfinite(distribution.logpdf(table.y.mean() + np.ptp(table.y) * np.r_[-9:9])).all()
+    assert table.y.quantile(0.2) - 0.5 <= distribution.median()[0] <= table.y.quantile(0.8)
+
+
+@pytest.mark.parametrize("model", SMOOTH)
+def test_bimodal_and_skewed_densities_are_recovered(model):
+    rng = np.random.default_rng(0)
+    y = np.where(rng.random(6000) < 0.4, rng.normal(-4, 0.6, 6000), rng.lognormal(0, 0.8, 6000))
+    truth = np.log(0.4 * stats.norm.pdf(y, -4, 0.6) + 0.6 * stats.lognorm.pdf(y, 0.8))
+    score = model("y ~ 1").fit({"y": y[:1000]}).score({"y": y[1000:]})
+    assert score > truth[1000:].mean() - 0.04
+
+
+@pytest.mark.parametrize(
+    ("response", "rescaled"),
+    [("y", "86400 * y + 1e6"), ("Surv(time, event)", "Surv(86400 * time, event)")],
+)
+def test_unit_of_the_response_does_not_matter(response, rescaled, data):
+    one, other = (trams.Coxph(f"{y} ~ x + group").fit(data) for y in (response, rescaled))
+    assert_allclose(one.coef_, other.coef_, atol=1e-7)
+    assert_allclose(one.se_, other.se_, atol=1e-7)
+    assert one.df_ == pytest.approx(other.df_, abs=1e-4)
+
+
+def test_heavy_censoring_leaves_finite_quantiles(data):
+    model = trams.Coxph("Surv(minimum(time, 2), (time < 2) & (event == 1)) ~ x").fit(data)
+    distribution = model.predict_distribution(data)
+    assert model.row_counts_["exact"] < 30
+    assert np.isfinite(distribution.quantile(0.999)).all()
+    assert distribution.extrapolated(distribution.median(), paired=True).all()
+    assert not distribution.cdf(0).any()
+
+
+def test_more_smoothing_means_fewer_effective_parameters(data):
+    light, heavy = (trams.Colr("y ~ x", smoothing=s).fit(data) for s in (0.01, 1e6))
+    assert heavy.df_ == pytest.approx(3, abs=0.02)
+    assert heavy.df_ < light.df_ < len(light.params_)
+    assert heavy.loglik_ < light.loglik_

@@ -1,0 +1,100 @@
+"""The sums over blocks, the band algebra and the solver, each against a slow and plain version."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import minimize
+from support import derivative, simulated
+from threadpoolctl import threadpool_limits
+
+import trams
+from trams.core.likelihood import Likelihood
+from trams.core.penalty import Penalised, Roughness
+
+FORMULAS = [
+    "y ~ x + offset(z)",
+    "Interval(lower, upper) | 0 + group ~ x | z",
+    "Surv(entry, time, event) | z ~ x | x",
+    "Interval(time, time + 1, truncated_below=entry, truncated_above=time + 9 * z) ~ x",
+    "label | group ~ x | z",
+    "Count(visits) ~ x",
+]
+
+
+def likelihood_of(model):
+    return Likelihood(model.fitted_.predictor, model.fitted_.sample(model._training.rows))
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+@pytest.mark.parametrize("link", ["probit", "logit", "cloglog", "loglog", "cauchit"])
+def test_gradient_and_hessian_match_finite_differences(formula, link, data):
+    model = trams.TransformationModel(formula, link=link, order=None if "label" in formula else 3)
+    likelihood = likelihood_of(model.fit(data, sample_weight=data.z.round()))
+    at = 0.7 * model.fitted_.params + 0.3 * model._training.start
+    _, gradient, curvature = likelihood(at)
+    assert_allclose(gradient, derivative(lambda p: likelihood(p).value, at), 1e-5, 1e-5)
+    hessian = derivative(lambda p: likelihood(p).gradient, at)
+    assert_allclose(-curvature.to_dense(), hessian, 1e-4, 1e-4)
+    assert_allclose(likelihood.scores(at).T @ data.z.round(), gradient, atol=1e-8)
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_blocks_sum_to_the_rows_of_the_distribution(formula, data):
+    model = trams.Coxph(formula).fit(data)
+    assert model.score_samples(data).sum() == pytest.approx(model.loglik_, abs=1e-7)
+
+
+def test_penalty_has_its_gradient_and_hessian(data):
+    model = trams.Colr("y | z ~ x").fit(data[:60])
+    predictor, at = model.fitted_.predictor, model.fitted_.params
+    objective = Penalised(
+        likelihood_of(model), Roughness(predictor.steps, predictor.basis.anchors, 9.0)
+    )
+    _, gradient, curvature = objective(at)
+    assert_allclose(gradient, derivative(lambda p: objective(p).value, at, 1e-6), 1e-5, 1e-5)
+    hessian = derivative(lambda p: objective(p).gradient, at, 1e-6)
+    assert_allclose(-curvature.to_dense(), hessian, 1e-4, 1e-3)
+
+
+def test_band_solves_like_a_dense_matrix(data):
+    model = trams.Polr("grade | group ~ x + z").fit(data)
+    matrix = likelihood_of(model)(model.fitted_.params).curvature
+    free, right = np.arange(11) % 4 != 1, np.arange(11.0)
+    dense = matrix.to_dense()[np.ix_(free, free)]
+    assert_allclose(matrix @ right, matrix.to_dense() @ right)
+    assert_allclose(matrix.factor(free).solve(right)[free], np.linalg.solve(dense, right[free]))
+    assert matrix.factor(free).log_determinant() == pytest.approx(np.linalg.slogdet(dense)[1])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_constrained_optimum_is_no_worse_than_slsqp(seed):
+    model = trams.BoxCox("exp(y / 3) | z ~ x", order=9).fit(simulated(120, seed))
+    likelihood, steps = likelihood_of(model), model.fitted_.predictor.steps
+    peer = minimize(
+        lambda p: (-likelihood(p.copy()).value, -likelihood(p.copy()).gradient),
+        model._training.start,
+        jac=True,
+        method="SLSQP",
+        constraints={"type": "ineq", "fun": lambda p: steps.of(p).ravel() - 1e-9},
+        options={"ftol": 1e-12, "maxiter": 1000},
+    )
+    record = model.convergence_
+    assert record.converged
+    assert record.active_constraints > 0
+    assert record.kkt_residual < 1e-8
+    assert steps.of(model.fitted_.params).min() > -1e-10
+    assert -1e-7 < model.loglik_ + peer.fun < 1e-3
+
+
+def test_large_fit_does_not_depend_on_threads_or_row_order():
+    data, model = simulated(70_000), trams.Coxph("Surv(time, event) ~ x + z + group")
+    params = model.fit(data).params_
+    with threadpool_limits(1):
+        assert_allclose(model.fit(data).params_, params, rtol=0, atol=1e-11)
+    assert_allclose(model.fit(data[::-1]).params_, params, atol=1e-6)
+
+
+def test_iteration_limit_raises_with_the_record(data):
+    with pytest.raises(trams.ConvergenceError, match="raise max_iter") as caught:
+        trams.Coxph("y ~ x", max_iter=1).fit(data)
+    assert caught.value.convergence.status == "iteration limit"

@@ -1,0 +1,199 @@
+"""What every estimator must do. A new estimator adds its lines to `ESTIMATORS`."""
+
+import pickle
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.integrate import tanhsinh
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from support import simulated
+
+import trams
+
+ESTIMATORS = {
+    "lm": trams.Lm("y ~ x + group"),
+    "lm-scale": trams.Lm("y ~ x + group | z"),
+    "boxcox": trams.BoxCox("y ~ poly(x, 2) + group"),
+    "boxcox-tensor": trams.BoxCox("y | bs(z, df=3) ~ x", order=4),
+    "colr-bounded": trams.Colr("share ~ x + offset(z / 5)", bounds=(0, 1)),
+    "colr-interval": trams.Colr("Interval(lower, upper) ~ x + C(group, contr.sum)"),
+    "colr-count": trams.Colr("Count(visits) ~ x"),
+    "coxph-strata": trams.Coxph("Surv(time, event) | 0 + group ~ x"),
+    "coxph-varying": trams.Coxph("Surv(time, event) | z ~ x"),
+    "coxph-entry": trams.Coxph("Surv(entry, time, event) ~ x | group"),
+    "coxph-flat-end": trams.Coxph(
+        "Surv(time + 40 * (1 - event), event) ~ x", order=6, support=(1, 60), log_first=True
+    ),
+    "lehmann-fixed": trams.Lehmann("y ~ x + cr(z, df=3)", order=5, fixed={"x": 0.3}),
+    "polr-numbers": trams.Polr("grade ~ x * group"),
+    "polr-words": trams.Polr("label | group ~ x", link="cloglog"),
+    "survreg": trams.Survreg("Surv(time, event) ~ x + group"),
+    "survreg-exponential": trams.Survreg("Surv(time, event) | group ~ x", dist="exponential"),
+    "general-cauchit": trams.TransformationModel("y ~ x", link="cauchit", sign="-"),
+}
+TRAIN, NEW = simulated(300, seed=1), simulated(12, seed=2)
+PROBABILITIES = [0.05, 0.3, 0.5]
+
+
+@pytest.fixture(scope="module")
+def fits():
+    return {name: clone(estimator).fit(TRAIN) for name, estimator in ESTIMATORS.items()}
+
+
+@pytest.fixture(params=ESTIMATORS)
+def model(request, fits):
+    return fits[request.param]
+
+
+def answers(model):
+    distribution = model.predict_distribution(NEW)
+    return model.score_samples(NEW).tolist(), distribution.quantile(PROBABILITIES).tolist()
+
+
+def test_every_public_estimator_is_listed():
+    public = {getattr(trams, name) for name in trams.__all__}
+    assert {item for item in public if hasattr(item, "fit")} == set(map(type, ESTIMATORS.values()))
+
+
+def test_clone_is_unfitted_and_refits_alike(model):
+    copy = clone(model)
+    assert copy.get_params() == model.get_params()
+    with pytest.raises(NotFittedError):
+        copy.predict(NEW)
+    assert answers(copy.fit(TRAIN)) == answers(model)
+
+
+def test_pipeline(model):
+    pipeline = make_pipeline(FunctionTransformer(pd.DataFrame.copy), clone(model)).fit(TRAIN)
+    assert_array_equal(pipeline.predict(NEW), model.predict(NEW))
+    assert pipeline.score(NEW) == model.score(NEW)
+
+
+def test_grid_search(model):
+    grid = {"formula": [model.formula, model.formula.replace("~", "~ sin(9 * z) +")]}
+    search = GridSearchCV(model, grid, cv=KFold(3), error_score="raise").fit(TRAIN)
+    first_fold = clone(model).fit(TRAIN[100:]).score(TRAIN[:100])
+    assert search.cv_results_["split0_test_score"][0] == first_fold
+
+
+def test_pickle(model):
+    assert answers(pickle.loads(pickle.dumps(model))) == answers(model)
+
+
+@pytest.fixture(scope="module")
+def reloaded(fits, tmp_path_factory):
+    """Each model's file, and what a fresh process answers from it."""
+    folder = tmp_path_factory.mktemp("models")
+    for name, model in fits.items():
+        model.save(folder / f"{name}.trams")
+    script = f"""
+import pathlib, pickle, sys, trams
+new, found = pickle.load(sys.stdin.buffer), dict()
+for path in pathlib.Path().glob("*.trams"):
+    model = trams.load(path)
+    quantiles = model.predict_distribution(new).quantile({PROBABILITIES}).tolist()
+    found[path.stem] = (model.score_samples(new).tolist(), quantiles), model.get_params()
+pickle.dump(found, sys.stdout.buffer)
+"""
+    run = subprocess.run(
+        [sys.executable, "-c", script], input=pickle.dumps(NEW), cwd=folder, capture_output=True
+    )
+    assert run.returncode == 0, run.stderr.decode()
+    return folder, pickle.loads(run.stdout)
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_save_and_load_in_a_fresh_process(name, fits, reloaded):
+    assert reloaded[1][name] == (answers(fits[name]), fits[name].get_params())
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_file_holds_no_training_rows(name, reloaded):
+    with zipfile.ZipFile(reloaded[0] / f"{name}.trams") as archive:
+        content = b"".join(map(archive.read, archive.namelist()))
+    for column in ("x", "y", "z", "time"):
+        held = sum(
+            v.tobytes() in content or str(v).encode() in content for v in TRAIN[column].values
+        )
+        assert held <= 3  # the range, and perhaps a knot
+
+
+def test_weights_equal_repeated_rows(model):
+    weights = np.random.default_rng(0).integers(0, 4, len(TRAIN))
+    weighted = clone(model).fit(TRAIN, sample_weight=weights)
+    repeated = clone(model).fit(TRAIN.loc[TRAIN.index.repeat(weights)])
+    assert_allclose(weighted.score_samples(NEW), repeated.score_samples(NEW), atol=1e-5)
+
+
+def test_total_mass_is_one(model):
+    distribution = model.predict_distribution(NEW[:3])
+    if distribution.domain.is_discrete:
+        values = distribution.domain.levels or np.arange(200_000)
+        assert_allclose(distribution.pdf(values).sum(axis=1), 1, atol=1e-8)
+        return
+    for row, (low, high) in enumerate(distribution.mass_at_infinity()):
+        one, tail = distribution[row], 1e-7
+        cuts = one.quantile(np.linspace(low + tail, 1 - high - tail, 200))[0]
+        parts = tanhsinh(
+            lambda y, one=one: one.pdf(y.ravel()).reshape(y.shape), cuts[:-1], cuts[1:]
+        )
+        assert parts.integral.sum() + low + high + 2 * tail == pytest.approx(1, abs=1e-6)
+
+
+def test_only_the_flat_bernstein_fit_leaves_mass_at_infinity(fits):
+    masses = {name: fit.predict_distribution(NEW).mass_at_infinity() for name, fit in fits.items()}
+    assert masses["coxph-flat-end"][:, 1].min() > 0.001
+    assert not any(
+        mass.any() for name, mass in masses.items() if not getattr(fits[name], "order", 0)
+    )
+
+
+def test_quantile_inverts_cdf(model):
+    distribution = model.predict_distribution(NEW)
+    p = np.array([1e-9, 0.01, 0.2, 0.5, 0.6, 0.99, 1 - 1e-9])
+    y = distribution.quantile(p)
+    cdf = distribution.cdf(y, paired=True)
+    if distribution.domain.is_discrete:
+        assert (cdf >= p - 1e-12).all()
+        assert (cdf - distribution.pdf(y, paired=True) < p).all()
+        return
+    low, high = distribution.mass_at_infinity().T[:, :, None]
+    reachable = (p > low) & (p < 1 - high)
+    assert_allclose(cdf[reachable], np.broadcast_to(p, y.shape)[reachable], rtol=1e-6)
+
+
+def test_incomplete_rows_come_back_as_nan(model):
+    holed = NEW.assign(x=NEW.x.mask(NEW.index == 4)).set_axis([7] * len(NEW))
+    scores, expected = model.score_samples(holed), model.score_samples(NEW)
+    expected[4] = np.nan
+    assert_allclose(scores, expected, atol=1e-12)
+    assert pd.isna(model.predict(holed)).tolist() == [row == 4 for row in range(len(NEW))]
+
+
+def test_prediction_needs_no_response_and_no_other_rows(model):
+    alone = model.predict_distribution(NEW[["x", "z", "group"]][5:6])
+    at = model.predict(NEW)[5]
+    assert_allclose(alone.cdf(at), model.predict_distribution(NEW).cdf(at)[5], rtol=1e-12)
+    assert len(model.predict(NEW[:0])) == 0
+
+
+def test_fit_leaves_its_input_alone_and_keeps_no_view_of_it(model):
+    table = TRAIN.copy()
+    fitted = clone(model).fit(table)
+    pd.testing.assert_frame_equal(table, TRAIN)
+    table.loc[:, ["x", "y", "time"]] = 1.0
+    assert answers(fitted) == answers(model)
+
+
+def test_misspelt_option_is_refused(model):
+    with pytest.raises(trams.InputError, match="Did you mean 'formula'"):
+        clone(model).set_params(formla="y ~ 1")
