@@ -15,6 +15,8 @@ _EVEN_SHARE = 0.4  # of the knots' density; quantiles alone would leave tails an
 _MARGIN = 0.1  # of the data's range
 _LIGHT_TAIL_SLOPE = 0.7
 _LEAST_POWER = 2.0
+_OUTER = 0.25  # the share of events whose slope a light tail follows
+_WILD = 100.0  # times the upper quartile of the distances from the median
 
 
 def default_basis(marginal: Marginal, axis: Axis, link: Link) -> SplineBasis:
@@ -23,18 +25,29 @@ def default_basis(marginal: Marginal, axis: Axis, link: Link) -> SplineBasis:
         axis = _straightening_axis(marginal)
     knots = _knots(marginal, axis)
     width = float(knots[-1] - knots[0])
-    extreme = np.array([-math.log(2 * max(marginal.n_events, 2))])
+    middle = axis.forward(marginal.quantile(np.array([_OUTER, 1 - _OUTER])))
+    extreme = np.array([-math.log(2 * max(marginal.n_events, 3))])
     slope = (link.inverse_log_sf(extreme) - link.inverse_log_cdf(extreme)).item() / width
-    tails = _tail(link.mirror, axis.lower, slope), _tail(link, axis.upper, slope)
+    tails = (
+        _tail(link.mirror, axis.lower, slope, middle[0] - knots[0], extreme),
+        _tail(link, axis.upper, slope, knots[-1] - middle[1], extreme),
+    )
     return SplineBasis(axis, knots, _MARGIN * width, tails)
 
 
-def _tail(link: Link, bound: float, mean_slope: float) -> float:
-    """A tail's slope, as a multiple of the mean slope."""
-    if link.light_upper_tail:  # here an outlier costs dearly, so leave it room
-        return _LIGHT_TAIL_SLOPE
-    # Here the tail falls as y to the power of minus the slope, and a low power swamps the mean.
-    return max(1.0, _LEAST_POWER / mean_slope) if math.isinf(bound) else 1.0
+def _tail(
+    link: Link, bound: float, mean_slope: float, outer_width: float, extreme: Floats
+) -> float:
+    """A tail's slope, as a multiple of the mean slope. Slopes are those of the marginal."""
+    if not link.light_upper_tail:
+        # The tail falls as y to the power of minus the slope, and a low power swamps the mean.
+        return max(1.0, _LEAST_POWER / mean_slope) if math.isinf(bound) else 1.0
+    # An outlier costs dearly here, so stay flatter than both the whole and its outer part.
+    edge = link.inverse_log_sf(extreme)
+    rise = (edge - link.inverse_log_sf(np.log([_OUTER]))).item()
+    outer = rise / max(outer_width, rise / mean_slope)
+    least = _LEAST_POWER / math.exp(link.log_hazard(edge).item())
+    return min(max(_LIGHT_TAIL_SLOPE * outer, least) / mean_slope, _LIGHT_TAIL_SLOPE)
 
 
 def _knots(marginal: Marginal, axis: Axis) -> Floats:
@@ -57,9 +70,12 @@ def _straightening_axis(marginal: Marginal) -> Axis:
     """The asinh axis, from a grid, on which the events look most nearly normal."""
     y = marginal.quantile((np.arange(64) + 0.5) / 64)
     middle = float(y[31] + y[32]) / 2
+    usual = np.sort(np.abs(y - middle))[47]
+    if usual > 0:  # a wild value must not bend the axis where the others lie
+        y = y[np.abs(y - middle) <= _WILD * usual]
     size = float(np.mean(np.abs(y - middle))) or marginal.highest - marginal.lowest
     y = (y - middle) / size
-    centres = np.r_[0.0, y[[0, 3, 15, 48, 60, 63]], y[0] - 0.5, y[-1] + 0.5][:, None, None]
+    centres = np.r_[0.0, y[[0, 3, 15, -16, -4, -1]], y[0] - 0.5, y[-1] + 0.5][:, None, None]
     halvings = np.arange(8)
     spreads = 2.0 ** (1 - halvings[:, None])
     t = np.arcsinh((y - centres) / spreads)
