@@ -43,11 +43,11 @@ def test_likelihood_ratio_of_the_trial():
 
 def test_sandwich_errors_of_the_trial():
     """From R's sandwich, with no small-sample factor."""
-    data = read("cao").assign(one=1.0)
-    model = trams.Survreg(f"{TRIAL} ~ arm + age", weight_type="sampling")
+    data, model = read("cao"), trams.Survreg(f"{TRIAL} ~ arm + age")
     assert model.fit(data).se_.iloc[0] == pytest.approx(0.106504, abs=1e-6)
-    assert model.fit(data, sample_weight="one").se_.iloc[0] == pytest.approx(0.108590, abs=1e-6)
-    model.fit(data, sample_weight=7.5 * data.one, groups="centre")
+    model.set_params(weight_type="sampling")
+    assert model.fit(data).se_.iloc[0] == pytest.approx(0.108590, abs=1e-6)
+    model.fit(data, sample_weight=np.full(len(data), 7.5), groups="centre")
     assert model.se_.iloc[0] == pytest.approx(0.099768, abs=1e-6)
 
 

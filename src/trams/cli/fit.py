@@ -75,6 +75,8 @@ def fit(
             "Say what the weights mean: --weight-type frequency if they count identical rows, or "
             "--weight-type sampling if they are survey or inverse-probability weights."
         )
+    if groups and weight_type != "sampling":
+        raise InputError("--groups clusters sandwich errors, so it needs --weight-type sampling.")
     options: dict[str, Any] = {
         "link": link,
         "dist": dist,

@@ -171,7 +171,6 @@ def summarise(fitted: Fitted, formula: str | None, level: float) -> Summary:
     weights = None
     if evidence.total_weight is not None:
         weights = f"{fitted.spec.weight_type}, adding up to {evidence.total_weight:,.6g}"
-        weights += "; sandwich errors" * sampling
     classical_equation, classical = _classical(fitted, level)
     return Summary(
         title=fitted.spec.title,
@@ -251,6 +250,8 @@ def _classical(fitted: Fitted, level: float) -> tuple[str | None, pd.DataFrame |
 
 def _notes(fitted: Fitted) -> tuple[str, ...]:
     axis, notes = fitted.predictor.basis.axis, []
+    if fitted.spec.weight_type == "sampling":
+        notes.append("Errors are from the sandwich, clustered by any groups that were given.")
     for end in wording.flat_ends(fitted):
         edge = axis.upper if end == "upper" else axis.lower
         place = {np.inf: "infinity", -np.inf: "minus infinity"}.get(edge, f"{edge:g}")

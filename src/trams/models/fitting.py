@@ -139,11 +139,10 @@ def _evidence(result: Estimate, fitted: Fitted, rows: Rows, free: Bools) -> Evid
     origin = np.zeros(len(scale)) if spec.center else scale.centre / scale.spread
     matrix = observed_information(curvature, solution, origin, free, sample.total_weight)
     information = Information(matrix, free)
-    if spec.weight_type == "sampling" and sample.weights is not None:
-        scores = result.likelihood.scores(solution.params)
-        information = replace(
-            information, meat=score_covariance(scores, sample.weights, rows.groups)
-        )
+    if spec.weight_type == "sampling":
+        weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+        meat = score_covariance(result.likelihood.scores(solution.params), weights, rows.groups)
+        information = replace(information, meat=meat)
     total = None if rows.weights is None else float(rows.weights.sum())
     return Evidence(
         loglik=(result.objective + penalty)
@@ -176,7 +175,8 @@ def with_likelihood_ratio(fitted: Fitted, training: Training) -> Fitted:
     evidence, predictor, rows = fitted.evidence, fitted.predictor, training.rows
     assert evidence is not None
     n_tested = int(fitted.free[predictor.n_theta :].sum())
-    likelihood_holds = rows.weights is None or fitted.spec.weight_type == "frequency"
+    meaning = fitted.spec.weight_type
+    likelihood_holds = meaning == "frequency" or (meaning is None and rows.weights is None)
     if evidence.likelihood_ratio or not n_tested or not likelihood_holds:
         return fitted
     shift, scale = (
