@@ -64,3 +64,23 @@ def test_more_smoothing_means_fewer_effective_parameters(data):
     assert heavy.df_ == pytest.approx(3, abs=0.02)
     assert heavy.df_ < light.df_ < len(light.params_)
     assert heavy.loglik_ < light.loglik_
+
+
+@pytest.mark.parametrize("model", SMOOTH)
+def test_detection_limit_leaves_a_finite_mean(model, data):
+    fit = model("Interval(lower, upper) ~ x").fit(
+        data.assign(lower=data.y.where(data.y > -1), upper=data.y.clip(lower=-1))
+    )
+    assert (abs(fit.predict_distribution({"x": [0]}).mean()) < 3 * data.y.std()).all()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_cohort_that_enters_at_one_age(seed):
+    """Nobody is at risk early, so the data alone say almost nothing about h's level."""
+    rng = np.random.default_rng(seed)
+    x, entry = rng.normal(size=1000), rng.uniform(65, 66, 1000)
+    death = np.log(np.exp(0.09 * entry) + 900 * rng.exponential(size=1000) / np.exp(x / 2)) / 0.09
+    end = entry + rng.uniform(2, 15, 1000)
+    model = trams.Coxph().fit(x[:, None], trams.Surv(entry, np.minimum(death, end), death < end))
+    assert abs(model.coef_.item() - 0.5) < 3 * model.se_.item() < 0.25
+    assert 2 < model.df_ < 12

@@ -45,7 +45,7 @@ def test_separation(link, formula, term, data):
         ("y ~ x + one", "'one' is constant"),
         ("y ~ x + site", "'site' is constant"),
         ("y | group ~ group", "collinear with the strata"),
-        ("y | z ~ z", "'z' is collinear with 'z'"),
+        ("y | z ~ z", "'z' is collinear with 'z .interacting.'"),
         ("y ~ x | z + I(z + 1)", "collinear"),
     ],
 )

@@ -15,6 +15,7 @@ _EVEN_SHARE = 0.4  # of the knots' density; quantiles alone would leave tails an
 _MARGIN = 0.1  # of the data's range
 _LIGHT_TAIL_SLOPE = 0.7
 _LEAST_POWER = 2.0
+_LEAST_RISE = 0.5  # of h over the data, where nearly all rows are censored at their ends
 _OUTER = 0.25  # the share of events whose slope a light tail follows
 _WILD = 100.0  # times the upper quartile of the distances from the median
 
@@ -24,30 +25,27 @@ def default_basis(marginal: Marginal, axis: Axis, link: Link) -> SplineBasis:
     if axis.is_identity and link.name != "cauchit":  # log-Cauchy quantiles would overflow
         axis = _straightening_axis(marginal)
     knots = _knots(marginal, axis)
-    width = float(knots[-1] - knots[0])
-    middle = axis.forward(marginal.quantile(np.array([_OUTER, 1 - _OUTER])))
-    extreme = np.array([-math.log(2 * max(marginal.n_events, 3))])
-    slope = (link.inverse_log_sf(extreme) - link.inverse_log_cdf(extreme)).item() / width
-    tails = (
-        _tail(link.mirror, axis.lower, slope, middle[0] - knots[0], extreme),
-        _tail(link, axis.upper, slope, knots[-1] - middle[1], extreme),
-    )
-    return SplineBasis(axis, knots, _MARGIN * width, tails)
+    tails = _tail(link, marginal, axis, upper=False), _tail(link, marginal, axis, upper=True)
+    return SplineBasis(axis, knots, _MARGIN * float(knots[-1] - knots[0]), tails)
 
 
-def _tail(
-    link: Link, bound: float, mean_slope: float, outer_width: float, extreme: Floats
-) -> float:
-    """A tail's slope, as a multiple of the mean slope. Slopes are those of the marginal."""
-    if not link.light_upper_tail:
+def _tail(link: Link, marginal: Marginal, axis: Axis, upper: bool) -> float:
+    """A tail's slope as a multiple of the mean slope, both judged from the marginal."""
+    low, high = axis.forward(np.array([marginal.lowest, marginal.highest]))
+    least_share = 1 / (2 * max(marginal.n_events, 3))
+    below, above = np.log(np.maximum(marginal.shares_beyond, least_share))[:, None]
+    rise = (link.inverse_log_sf(above) - link.inverse_log_cdf(below)).item()
+    mean_slope = max(rise, _LEAST_RISE) / (high - low)
+    side, bound, end = (link, axis.upper, high) if upper else (link.mirror, axis.lower, low)
+    if not side.light_upper_tail:
         # The tail falls as y to the power of minus the slope, and a low power swamps the mean.
         return max(1.0, _LEAST_POWER / mean_slope) if math.isinf(bound) else 1.0
     # An outlier costs dearly here, so stay flatter than both the whole and its outer part.
-    edge = link.inverse_log_sf(extreme)
-    rise = (edge - link.inverse_log_sf(np.log([_OUTER]))).item()
-    outer = rise / max(outer_width, rise / mean_slope)
-    least = _LEAST_POWER / math.exp(link.log_hazard(edge).item())
-    return min(max(_LIGHT_TAIL_SLOPE * outer, least) / mean_slope, _LIGHT_TAIL_SLOPE)
+    inner, edge = side.inverse_log_sf(np.log([_OUTER, least_share]))
+    start = axis.forward(marginal.quantile(np.array([1 - _OUTER if upper else _OUTER]))).item()
+    outer_slope = (edge - inner) / max(abs(end - start), (edge - inner) / mean_slope)
+    least_slope = _LEAST_POWER / math.exp(side.log_hazard(np.array([edge])).item())
+    return min(max(_LIGHT_TAIL_SLOPE * outer_slope, least_slope) / mean_slope, _LIGHT_TAIL_SLOPE)
 
 
 def _knots(marginal: Marginal, axis: Axis) -> Floats:

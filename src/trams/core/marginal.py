@@ -46,6 +46,21 @@ class Marginal:
         return float(len(lower) if weights is None else weights.sum())
 
     @cached_property
+    def shares_beyond(self) -> tuple[float, float]:
+        """The shares of rows censored at `lowest` and at `highest`, as by a detection limit."""
+        lower, upper = self.observed.lower, self.observed.upper
+        if upper is lower:
+            return 0.0, 0.0
+        below, above = (
+            float(mask.sum() if self.weights is None else self.weights[mask].sum())
+            for mask in (
+                np.isinf(lower) & (upper == self.lowest),
+                np.isinf(upper) & (lower == self.highest),
+            )
+        )
+        return below / (self.n_events + above), above / (self.n_events + above)
+
+    @cached_property
     def _steps(self) -> tuple[Floats, Floats]:
         """The distinct events, an interval counting at its middle, and their mid-distribution."""
         lower, upper, weights = self._events

@@ -168,7 +168,11 @@ class Predictor:
             # Make flat steps exactly flat, and mend any dip between two of the points.
             steps = np.diff(curves, axis=1)
             steps[steps < _FLAT] = self.basis.least_step
-            curves = np.cumsum(np.column_stack([curves[:, 0], steps]), axis=1)
+            climb = np.cumsum(np.pad(steps, ((0, 0), (1, 0))), axis=1)
+            middle = [
+                climb.shape[1] // 2
+            ]  # stays put, so that a dip in a tail moves only that tail
+            curves = climb + (curves[:, middle] - climb[:, middle])
         shift = self.shift.combine(covariates.shift, beta, n)
         if covariates.offset is not None:
             shift += covariates.offset

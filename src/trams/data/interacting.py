@@ -17,7 +17,9 @@ from trams.data.formula import Term
 from trams.data.table import Column, Labels, Numbers, Table
 from trams.data.text_columns import numbers_of
 
-_GRID = 33  # points along a variable that does not enter linearly
+# Points along a variable that does not enter linearly: as many as keep all combinations few.
+_GRIDS = (129, 65, 33, 17)
+_FEW_POINTS = 1200
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,25 @@ def _strata_points(design: Design, table: Table) -> Floats:
 
 
 def _covering_grid(design: Design, table: Table) -> tuple[Table, dict[str, tuple[float, float]]]:
+    for n_points in _GRIDS:
+        axes, ranges = _axes(design, table, n_points)
+        sizes = [len(axis) for axis in axes.values()]
+        if math.prod(sizes) <= _FEW_POINTS:
+            break
+    limits.check_limit(
+        "combinations of the interacting variables at which h must rise",
+        math.prod(sizes),
+        limits.CONSTRAINT_POINTS,
+        "Move some terms to the shift or the scale part.",
+    )
+    rows = np.array(list(itertools.product(*map(range, sizes)))).T
+    columns = {name: axis[index] for (name, axis), index in zip(axes.items(), rows, strict=True)}
+    return Table.of_columns(columns), ranges
+
+
+def _axes(
+    design: Design, table: Table, n_points: int
+) -> tuple[dict[str, Column], dict[str, tuple[float, float]]]:
     """Every level, both ends of a variable that enters linearly, and a grid along any other."""
     axes: dict[str, Column] = {}
     ranges = {}
@@ -97,8 +118,8 @@ def _covering_grid(design: Design, table: Table) -> tuple[Table, dict[str, tuple
             ranges[name] = float(values[0]), float(values[-1])
         if all(isinstance(parse(factor.source).tree, ast.Name) for factor in uses):
             values = values[[0, -1]]
-        elif len(values) > _GRID or (name in ranges and len(values) > 2):
-            spread = np.linspace(0, 1, _GRID // 2 + 1)
+        elif len(values) > n_points or (name in ranges and len(values) > 2):
+            spread = np.linspace(0, 1, n_points // 2 + 1)
             evenly = values[0] + spread * (values[-1] - values[0])
             ranked = values[np.round(spread * (len(values) - 1)).astype(int)]
             values = (
@@ -107,16 +128,7 @@ def _covering_grid(design: Design, table: Table) -> tuple[Table, dict[str, tuple
                 else _each_class(design, table, name, ranked)
             )
         axes[name] = Numbers(values, column.dtype)
-    sizes = [len(axis) for axis in axes.values()]
-    limits.check_limit(
-        "combinations of the interacting variables at which h must rise",
-        math.prod(sizes),
-        limits.CONSTRAINT_POINTS,
-        "Move some terms to the shift or the scale part.",
-    )
-    rows = np.array(list(itertools.product(*map(range, sizes)))).T
-    columns = {name: axis[index] for (name, axis), index in zip(axes.items(), rows, strict=True)}
-    return Table.of_columns(columns), ranges
+    return axes, ranges
 
 
 def _each_class(design: Design, table: Table, name: str, grid: Floats) -> Floats:

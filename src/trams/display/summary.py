@@ -252,6 +252,12 @@ def _notes(fitted: Fitted) -> tuple[str, ...]:
     axis, notes = fitted.predictor.basis.axis, []
     if fitted.spec.weight_type == "sampling":
         notes.append("Errors are from the sandwich, clustered by any groups that were given.")
+    counts = results.evidence_of(fitted).row_counts
+    if counts.get("left-truncated") == counts["used"]:
+        notes.append(
+            "Every row enters late, so the data say nothing of survival up to the first entry. "
+            "Predict from then on, with given_survival."
+        )
     for end in wording.flat_ends(fitted):
         edge = axis.upper if end == "upper" else axis.lower
         place = {np.inf: "infinity", -np.inf: "minus infinity"}.get(edge, f"{edge:g}")

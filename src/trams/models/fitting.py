@@ -134,6 +134,8 @@ def _evidence(result: Estimate, fitted: Fitted, rows: Rows, free: Bools) -> Evid
     if result.penalty is not None:
         penalty, _, band, _ = result.penalty.at(solution.params)
         curvature = curvature.plus_band(band)
+        if curvature.factor(free) is None:  # under truncation, only the whole need be concave
+            curvature = solution.last.curvature
         df = effective_parameters(curvature, band, free)
     scale = fitted.predictor.scale
     origin = np.zeros(len(scale)) if spec.center else scale.centre / scale.spread

@@ -87,7 +87,7 @@ def scaled_coordinates(
     own = np.arange(len(constant)) != np.abs(constant).argmax() if centred else constant == 0
     leading = [column for column, keep in zip(covariates.interacting, own, strict=False) if keep]
     leading_names = [
-        name
+        f"{name} (interacting)"
         for name, keep in zip(encoder.interacting.design.names, own, strict=True)
         if keep and dense
     ]
