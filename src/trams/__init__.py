@@ -12,8 +12,13 @@ from trams.core.errors import (
 )
 
 if TYPE_CHECKING:
+    from trams import deep as deep
+    from trams import metrics
     from trams.core.distribution import Distribution
     from trams.data.outcome import Count, Interval, Surv
+    from trams.evaluation.compare import compare
+    from trams.evaluation.ensemble import Ensemble
+    from trams.evaluation.synthetic import semi_synthetic
     from trams.models.named import (
         BoxCox,
         Colr,
@@ -35,6 +40,7 @@ __all__ = [
     "Count",
     "Coxph",
     "Distribution",
+    "Ensemble",
     "FormulaError",
     "InputError",
     "Interval",
@@ -46,12 +52,18 @@ __all__ = [
     "Surv",
     "Survreg",
     "TransformationModel",
+    "compare",
     "load",
+    "metrics",
+    "semi_synthetic",
 ]
 
 # Loaded on first use, so that `trams --help` does not wait for pandas and scikit-learn.
 _HOMES = {
     "Distribution": "core.distribution",
+    "Ensemble": "evaluation.ensemble",
+    "compare": "evaluation.compare",
+    "semi_synthetic": "evaluation.synthetic",
     "load": "storage.model_file",
     **dict.fromkeys(("Count", "Interval", "Surv"), "data.outcome"),
     **dict.fromkeys(
@@ -62,6 +74,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("deep", "metrics"):
+        return importlib.import_module(f"trams.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'trams' has no attribute {name!r}")
     return getattr(importlib.import_module(f"trams.{_HOMES[name]}"), name)

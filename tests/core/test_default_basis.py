@@ -12,7 +12,7 @@ AWKWARD = {
     "outlier": lambda rng: np.r_[rng.normal(size=99), 1e7],
     "heaped": lambda rng: 5 * np.round(rng.gamma(3, size=400)),
     "half zeros": lambda rng: rng.exponential(size=300) * (rng.random(300) < 0.5),
-    "two values": lambda rng: rng.integers(2, size=50) * 1.0,
+    "three values": lambda rng: rng.integers(3, size=50) * 1.0,
     "negative": lambda rng: -rng.lognormal(sigma=2, size=200),
     "far origin": lambda rng: 1.7e9 + rng.normal(size=200),
     "cauchy": lambda rng: rng.standard_cauchy(500),
@@ -84,3 +84,19 @@ def test_cohort_that_enters_at_one_age(seed):
     model = trams.Coxph().fit(x[:, None], trams.Surv(entry, np.minimum(death, end), death < end))
     assert abs(model.coef_.item() - 0.5) < 3 * model.se_.item() < 0.25
     assert 2 < model.df_ < 12
+
+
+@pytest.mark.parametrize("seed", [6, 7])
+def test_edge_of_an_interacting_range_does_not_go_flat(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=400)
+    onset, end = 10 * rng.weibull(1.5, 400) * np.exp(0.3 * x), rng.uniform(0, 30, 400)
+    table = {"x": x, "time": np.minimum(onset, end), "event": onset < end}
+    model = trams.Coxph("Surv(time, event) | bs(x, df=4) ~ 1").fit(table)
+    assert model.df_ < 40
+    assert np.isfinite(model.predict(table)).all()
+
+
+def test_two_valued_response_is_binary(data):
+    colr, polr = (model("event ~ x").fit(data) for model in (trams.Colr, trams.Polr))
+    assert_allclose([colr.loglik_, *colr.coef_], [polr.loglik_, *-polr.coef_])

@@ -71,6 +71,10 @@ def test_rows_are_known_by_their_line(read):
         ("a,b,c\n1,2,3\n4,5\n7,8,9\n", "Line 3 .* 2 cells"),
         ("a,b\n1,2\n4,5,6\n7,8\n", "Line 3 .* 3 cells"),
         ('a,b\n1,"2\n3,4\n', "quote"),
+        ('a,b,c\n1,1,"\n2,2,x\n3,3,"\n4,4,y\n', "quote on line 2 .* line 4"),
+        ("id,a\n" + "p,1\n" * 6 + "\nTotal,6\n", "Line 9 .* 'Total' row"),
+        ("A1,b,c\n" + "1,2,3\n" * 3 + "a,b,c\n4,5,6\n", "named on line 5"),
+        ("a b\n1 2\n", "Separate its cells"),
         (bytes(range(256)), "is not text"),
     ],
 )
@@ -90,7 +94,11 @@ def test_ambiguous_number_is_refused_only_if_used(read):
 
 @pytest.mark.parametrize(
     ("column", "cell", "message"),
-    [("x", "unknown", "'unknown' in line 252"), ("group", "B", "'B', 'b'.* in line 252")],
+    [
+        ("group", "#VALUE!", "spreadsheet error .* line 252"),
+        ("x", "unknown", "'unknown' in line 252"),
+        ("group", "B", "'B', 'b'.* in line 252"),
+    ],
 )
 def test_slips_in_typing_are_shown(column, cell, message, read, data):
     data[column] = data[column].astype(object).mask(data.index == 250, cell)

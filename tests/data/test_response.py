@@ -97,3 +97,11 @@ def test_words_need_an_order_unless_there_are_two(data):
     pd.testing.assert_series_equal(ordered.params_, trams.Polr("label ~ x").fit(data).params_)
     two = trams.Polr("label ~ x").fit(words[words.label != "mid"])
     assert two.params_.index[0] == "theta[high|low]"
+
+
+def test_comparison_does_not_miss_another_spelling(data):
+    data["dead"] = np.resize(["Yes", "No", "yes"], len(data))
+    with pytest.raises(trams.InputError, match="also holds 'yes'"):
+        trams.Coxph("Surv(time, dead == 'Yes') ~ x").fit(data)
+    model = trams.Coxph("Surv(time, dead in ['Yes', 'yes']) ~ x").fit(data)
+    assert model.row_counts_["exact"] == 200

@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
+from sklearn.feature_selection import RFE
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from support import derivative
 
 import trams
@@ -189,3 +190,22 @@ def test_failed_fit_forgets_the_previous_one(data):
 def test_bad_options_are_refused(options, message, data):
     with pytest.raises(trams.InputError, match=message):
         trams.TransformationModel("y ~ x", **options).fit(data)
+
+
+@pytest.mark.parametrize("index", [range(300), [0] * 300], ids=["unique", "repeated"])
+def test_score_survives_a_fold_that_lost_a_level(index, data):
+    model = trams.Polr("grade ~ x + group").fit(data)
+    data.loc[0, "group"], data.loc[1, "grade"] = "rare", 9
+    with pytest.warns(UserWarning, match="leaves out these rows"):
+        assert model.score(data.set_axis(index)) == model.score(data[2:])
+
+
+def test_too_few_clusters_are_refused(data):
+    with pytest.raises(trams.InputError, match="more groups than coefficients"):
+        trams.Lm("y ~ x + z", weight_type="sampling").fit(data, groups="event")
+
+
+def test_sparse_encoders(data):
+    y = trams.Surv(data.time, data.event)
+    pipeline = make_pipeline(OneHotEncoder(drop="first"), trams.Survreg()).fit(data[["group"]], y)
+    assert_allclose(pipeline[-1].coef_, trams.Survreg("~ group").fit(data, y).coef_)

@@ -42,7 +42,9 @@ def fit(
     support: Annotated[_Range, Option(metavar="A B", help="The Bernstein basis's span.")] = None,
     log_first: Annotated[bool, Option("--log-first", help="Build the basis in log y.")] = False,
     smoothing: Annotated[float | None, Option(help="The default basis's penalty.")] = None,
-    bounds: Annotated[_Range, Option(metavar="A B", help="The response's range.")] = None,
+    bounds: Annotated[
+        _Range, Option(metavar="A B", help="The response's range; an end may be inf.")
+    ] = None,
     center: Annotated[bool, Option(help="With a scale part, centre the shift's columns.")] = True,
     fixed: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="Hold a parameter; repeatable.")
@@ -97,7 +99,7 @@ def fit(
 
     parsed = parse_formula(formula)
     response = parse(parsed.response).variables if parsed.response else ()
-    wanted = [*response, *parsed.covariates, *filter(None, (weights, groups))]
+    wanted = [*response, *parsed.covariates, *parsed.removed, *filter(None, (weights, groups))]
     table = read_text_table(file, wanted=wanted, encoding=encoding, decimal=decimal)
     summary = estimator.fit(table, sample_weight=weights, groups=groups).summary(level)
     if save:

@@ -57,12 +57,12 @@ def predict(
 
     check_target(output, file, model)
     estimator, keep = trams.load(model), list(dict.fromkeys(keep or ()))
-    encoder = estimator.fitted_.encoder
+    needed = estimator._columns
     # Levels such as 1, 2 and 4S are text even in a file without a 4S, and an ID keeps its zeros.
-    as_text = [*encoder.text_variables, *(name for name in keep if name not in encoder.variables)]
+    as_text = [*needed.text, *(name for name in keep if name not in needed.variables)]
     table = read_text_table(
         file,
-        wanted=[*encoder.variables, *keep],
+        wanted=[*needed.variables, *keep],
         as_text=as_text,
         encoding=encoding,
         decimal=decimal,

@@ -14,6 +14,7 @@ from trams.core.arrays import Bools, Floats, Ints, log1mexp
 from trams.core.axes import Axis
 from trams.core.domain import Domain, as_floats
 from trams.core.errors import InputError, check_choice
+from trams.core.response import Intervals, Response
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,6 +77,13 @@ class Distribution(ABC):
     @abstractmethod
     def _invert(self, log_p: Floats, upper: bool) -> Floats:
         """The quantile with log-probability `log_p` in the upper or the lower tail."""
+
+    @abstractmethod
+    def log_likelihood(self, response: Response) -> Floats:
+        """Each row's log-likelihood, on the response's own scale."""
+
+    def _clipped_mean(self, low: float, high: Floats) -> Floats:
+        return moments.clipped_mean(self, low, high)
 
     def __getitem__(self, rows: Any) -> "Distribution":
         return self._take(np.atleast_1d(np.arange(len(self))[rows]))
@@ -190,15 +198,15 @@ class Distribution(ABC):
         if self.domain.level_values is None:
             raise InputError("Levels that are not numbers have no mean. Use quantile or pdf.")
         horizon = as_floats(horizon, "Horizons")
-        return self._shaped(lambda high: moments.clipped_mean(self, -np.inf, high), horizon, paired)
+        return self._shaped(lambda high: self._clipped_mean(-np.inf, high), horizon, paired)
 
     def risk(self) -> Floats:
         """Minus the mean restricted to the training data's largest value, for concordance."""
         with np.errstate(all="ignore"):
             high = np.array([[np.inf if self.domain.kind == "ordinal" else self.domain.highest]])
-            mean = moments.clipped_mean(self, -np.inf, high)
+            mean = self._clipped_mean(-np.inf, high)
             if np.isneginf(mean).any():  # an endless lower tail would make every risk equal
-                mean = moments.clipped_mean(self, self.domain.lowest, high)
+                mean = self._clipped_mean(self.domain.lowest, high)
         return -mean[:, 0]
 
     def mass_at_infinity(self) -> Floats:
@@ -272,6 +280,16 @@ class _GivenSurvival(Distribution):
 
     def _logcdf(self, y: Floats) -> Floats:
         return log1mexp(self._logsf(y))
+
+    def log_likelihood(self, response: Response) -> Floats:
+        start = self.start[:, 0]
+
+        def later(bounds: Intervals) -> Intervals:
+            return Intervals(np.maximum(bounds.lower, start), np.maximum(bounds.upper, start))
+
+        seen_if = response.truncation or Intervals(start, np.full(len(start), np.inf))
+        values = self.base.log_likelihood(Response(later(response.observed), later(seen_if)))
+        return np.where(response.observed.upper <= start, -np.inf, values)
 
     def _after_start(self, y: Floats, values: Floats) -> Floats:
         before = y <= self.start if self.domain.is_discrete else y < self.start

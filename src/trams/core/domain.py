@@ -68,6 +68,8 @@ class Domain:
 
 def as_floats(values: Any, what: str) -> Floats:
     try:
+        if np.asarray(values).dtype.kind in "mM":
+            raise TypeError("dates and durations have no unit here")
         return np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be numbers: {error}.") from None

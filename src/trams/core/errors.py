@@ -1,7 +1,10 @@
 """Refusals, and the wording that they share."""
 
 import difflib
-from collections.abc import Collection, Iterable
+import math
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from numbers import Integral
 from typing import Any
 
 
@@ -17,6 +20,12 @@ class ModelFileError(InputError):
     """The file is damaged, too large, from a newer release or not a model."""
 
 
+class UnseenLevelError(InputError):
+    """A level did not occur in training. `rows` holds the labels of the rows that have it."""
+
+    rows: Any = ()
+
+
 class ConvergenceError(InputError):
     """The solver found no optimum. `convergence` holds its record, if it ran."""
 
@@ -27,6 +36,21 @@ class ConvergenceError(InputError):
 
 class NoFiniteEstimateError(ConvergenceError):
     """The likelihood has no maximum at finite parameters."""
+
+
+class MissingExtraError(InputError, ImportError):
+    """An optional dependency is not installed."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"This needs the package {error.name}. In your clone of trams, run: "
+            f'pip install ".[{extra}]"'
+        ) from None
 
 
 def listing(items: Iterable[Any], most: int = 5) -> str:
@@ -52,3 +76,13 @@ def suggestion(name: Any, known: Iterable[Any]) -> str:
 def check_choice(what: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"Unknown {what} {value!r}. {suggestion(value, choices)}")
+
+
+def check_count(what: str, value: Any, least: int = 1, most: float = math.inf) -> None:
+    if (
+        not isinstance(value, Integral)
+        or isinstance(value, bool)
+        or not least <= int(value) <= most
+    ):
+        top = f" to {most:,}" if math.isfinite(most) else ""
+        raise InputError(f"{what} must be a whole number from {least}{top}, not {value!r}.")

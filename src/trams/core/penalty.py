@@ -17,6 +17,7 @@ from trams.core.newton import Evaluation
 PILOT_STRENGTH = 4.0
 _STRENGTHS = PILOT_STRENGTH * 2.0 ** np.arange(-4, 8)
 _LOG_PRIOR = -0.2 * np.log(_STRENGTHS / PILOT_STRENGTH) ** 2  # it steadies small samples
+_FLAT_RISE = 0.3  # a curve of h that gains less than this over the data is nearly flat
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,22 @@ class Roughness:
         gradient = self.steps.pull_back(by_log * inverse, len(params))
         return self._weight * float(np.sum(bends**2)) / 2, gradient, band, -by_log * inverse**2
 
+    def floored(self, params: Floats, data: Evaluation) -> Evaluation:
+        """The data's part, less a weak barrier that keeps a whole curve from going flat.
+
+        Roughness cannot, being blind to scale. The barrier is log(1 + floor / step), with the
+        weight of one event for each curve; it all but vanishes at usual slopes.
+        """
+        steps = self.steps.of(params)
+        floor = _FLAT_RISE * np.diff(self.anchors)[:, None] / np.ptp(self.anchors)
+        weight = self.steps.shape[2] / steps[0].size
+        own, raised = 1 / steps, 1 / (steps + floor)
+        return Evaluation(
+            data.value - weight * float(np.log1p(floor * own).sum()),
+            data.gradient + self.steps.pull_back(weight * (own - raised), len(params)),
+            data.curvature.plus_band(self.steps.pull_back_band(weight * (own**2 - raised**2))),
+        )
+
 
 @dataclass(frozen=True)
 class Penalised:
@@ -65,7 +82,7 @@ class Penalised:
 
     @np.errstate(all="ignore")
     def __call__(self, params: Floats) -> Evaluation:
-        data = self.likelihood(params)
+        data = self.penalty.floored(params, self.likelihood(params))
         value, gradient, band, rest = self.penalty.at(params)
         steps, curvature = self.penalty.steps, data.curvature.plus_band(band)
         exact = curvature.plus_band(steps.pull_back_band(rest))
@@ -84,7 +101,7 @@ def best_log2_strength(pilot: Roughness, params: Floats, data: Evaluation, free:
     The data enter through their quadratic expansion at the pilot fit, so no row is read. A mean,
     unlike a maximum, is finite and steady where the data say little.
     """
-    value, gradient, band, _ = pilot.at(params)
+    data, (value, gradient, band, _) = pilot.floored(params, data), pilot.at(params)
     log_marginal = np.full(len(_STRENGTHS), -np.inf)
     for index, ratio in enumerate(_STRENGTHS / pilot.strength):
         factor = data.curvature.plus_band(ratio * band).factor(free)

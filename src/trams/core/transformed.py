@@ -58,8 +58,8 @@ class TransformedDistribution(Distribution):
         """h at y, and the slope by t of a(y)ᵀθ, which may be one line for all rows."""
         axis, count = self._axis, self.domain.kind == "count"
         t = axis.forward(np.floor(y) if count else y)
-        if len(y) == 1:  # shared values: evaluate each distinct curve once
-            value, slope = self.basis.evaluate(t, self.theta, np.arange(len(self.theta))[:, None])
+        if len(y) == 1:
+            value, slope = self._each_curve(t)
             if len(self.theta) > 1:
                 value, slope = value[self.curve], slope[self.curve]
         else:
@@ -68,6 +68,18 @@ class TransformedDistribution(Distribution):
         if below.any() or above.any():
             value = np.where(below, -np.inf, np.where(above, np.inf, value))
         return self.scale[:, None] * value + self.shift[:, None], slope
+
+    def _each_curve(self, t: Floats) -> tuple[Floats, Floats]:
+        basis, theta = self.basis, self.theta
+        if (
+            len(theta) < 50
+            or not isinstance(basis, PiecewiseBasis)
+            or not t.size
+            or not np.isfinite(t).all()
+        ):
+            return basis.evaluate(t, theta, np.arange(len(theta))[:, None])
+        value, slope = basis.design(t[0], 0, basis.size)  # for many curves, one product is faster
+        return theta @ value, np.maximum(theta @ slope, 0)
 
     def _transformation(self, y: Floats) -> Floats:
         return self._evaluate(y)[0]
@@ -113,7 +125,6 @@ class TransformedDistribution(Distribution):
 
     @np.errstate(all="ignore")
     def log_likelihood(self, response: Response) -> Floats:
-        """Each row's log-likelihood, on the response's own scale."""
         total = 0 * self.shift
         for kind, rows, bounds, sign in response.terms():
             own, scale = bounds.take(rows), self.scale[rows]

@@ -16,9 +16,10 @@ from formulaic.transforms.contrasts import TreatmentContrasts
 from trams.core.arrays import Floats, Ints
 from trams.core.errors import FormulaError, InputError, quoted, suggestion
 from trams.data import limits
+from trams.data.columns import Labels, Numbers, as_labels
 from trams.data.expressions import evaluate, parse
 from trams.data.formula import Term
-from trams.data.table import Labels, Numbers, Table, as_labels
+from trams.data.table import Table
 from trams.data.text_columns import check_categories, numbers_of
 from trams.data.transforms import Coded, Columns, Learned
 
@@ -51,11 +52,10 @@ class Factor:
         if codes.min(initial=0) < 0:
             unseen = labels[codes < 0].without_unused().levels
             found = "the number" if isinstance(value, Numbers) else "the level"
-            table.refuse(
-                codes < 0,
-                f"{self.name!r} has {found} {quoted(unseen)}, not seen in training,",
-                suggestion(unseen[0], self.levels) if unseen else "",
-            )
+            remedy = suggestion(unseen[0], self.levels) if unseen else ""
+            if unseen and str(unseen[0]) in map(str, self.levels):
+                remedy = f"Training had {quoted(self.levels)}: one is text and the other a number."
+            table.refuse_unseen(codes < 0, f"{self.name!r} has {found} {quoted(unseen)}", remedy)
         return codes
 
     def columns(self, value: Any, table: Table, reduced: bool) -> list[Floats]:

@@ -7,12 +7,14 @@ import numpy as np
 from trams.core.arrays import Bools, Floats, Ints
 from trams.core.errors import InputError
 from trams.core.predictor import Covariates
+from trams.data.columns import Column, Labels, Numbers, holds_text
 from trams.data.design import Design, check_finite
 from trams.data.expressions import evaluate, parse
 from trams.data.formula import Formula, offset_argument
 from trams.data.interacting import Interacting
-from trams.data.table import Column, Table, holds_text
+from trams.data.table import Table
 from trams.data.text_columns import numbers_of
+from trams.data.transforms import Coded, Learned
 
 _MOST_REPEATED_ROWS = 10_000_000
 
@@ -64,6 +66,19 @@ class Encoder:
         offset = sum(_offset(text, table) for text in self.offsets) if self.offsets else None
         shift, scale = self.shift.columns(table), self.scale.columns(table)
         return Covariates(len(table), shift, scale, interacting, stratum, offset), held  # type: ignore[arg-type]
+
+
+def factor_columns(formula: Formula, table: Table) -> list[Column]:
+    """The values of the formula's categorical and two-valued terms."""
+    plain = (parse(text) for text in formula.factors)
+    values = (evaluate(term, table, Learned()) for term in plain if not term.is_learned)
+    columns = (value.labels if isinstance(value, Coded) else value for value in values)
+    return [
+        column
+        for column in columns
+        if isinstance(column, Labels)
+        or (isinstance(column, Numbers) and len(column.as_labels().levels) == 2)
+    ]
 
 
 def are_whole(weights: Floats) -> bool:

@@ -15,10 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from trams.core.errors import FormulaError, InputError, quoted, suggestion
+from trams.core.errors import FormulaError, InputError, suggestion
 from trams.data import limits
-from trams.data.table import Column, Labels, Numbers, Table, is_missing
-from trams.data.text_columns import numbers_of
+from trams.data.columns import Column, Labels, Numbers, is_missing
+from trams.data.table import Table
+from trams.data.text_columns import check_compared, numbers_of
 from trams.data.transforms import CONTRASTS, ELEMENTWISE, LEARNED, Learned, categorical
 
 _ARITHMETIC: dict[type, Callable[..., Any]] = {
@@ -53,6 +54,12 @@ _COMPARISONS: dict[type, Callable[..., Any]] = {
 WRAPPERS = ("Surv", "Interval", "Count", "offset")  # allowed only around a whole expression
 _FUNCTIONS = (*ELEMENTWISE, *LEARNED, *CONTRASTS, "C", "I")
 _CONSTANTS = {"np.inf": np.inf, "np.pi": np.pi, "np.nan": np.nan}
+_FROM_R = {
+    "strata": "Write strata as `response | 0 + C(stratum) ~ terms`.",
+    "cluster": "Pass clusters as groups, with weight_type='sampling'.",
+    **dict.fromkeys(("factor", "as.factor", "ordered", "relevel"), "Write C(x)."),
+    **dict.fromkeys(("ns", "rcs", "pspline"), "For a natural spline, write cr(x, df=4)."),
+}
 _DEPTH = 150  # of the syntax tree, which a long sum deepens without any bracket
 
 STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
@@ -167,11 +174,7 @@ def _check(node: ast.expr, text: str, depth: int) -> None:
             hint = suggestion(name, (*_FUNCTIONS, *WRAPPERS))
             if name in WRAPPERS:
                 hint = "It cannot stand inside another expression."
-            elif name in ("strata", "cluster"):
-                hint = (
-                    "Write strata as `response | 0 + stratum ~ terms`, and pass clusters as groups."
-                )
-            raise FormulaError(f"A formula may not call {name!r}. {hint}")
+            raise FormulaError(f"A formula may not call {name!r}. {_FROM_R.get(name, hint)}")
         if any(word.arg is None or word.arg.startswith("_") for word in node.keywords):
             raise FormulaError(f"{text[:80]!r} passes an argument that formulas do not allow.")
         children = [*node.args, *(word.value for word in node.keywords)]
@@ -236,7 +239,10 @@ class _Interpreter:
         if isinstance(value, Column):
             return numbers_of(value, _expression(node).text, self.table)
         if not isinstance(value, int | float):
-            raise TypeError(f"{ast.unparse(node)} is not a number or a single column")
+            hint = "; a column of numbers, or of true and false, holds no text" * isinstance(
+                value, str
+            )
+            raise TypeError(f"{ast.unparse(node)} is not a number or a single column{hint}")
         return float(value)
 
     def _operate(self, op: ast.AST, operands: list[ast.expr]) -> Any:
@@ -282,16 +288,16 @@ class _Interpreter:
                         f"{name!r} has no order that places {other!r} among its levels."
                     )
                 levels, other = list(range(len(levels))), levels.index(other)
-            elif self.learned and self.learned.learning and not set(wanted) & set(levels):
-                raise InputError(
-                    f"{name!r} is never {quoted(wanted)}. {suggestion(wanted[0], levels)}"
-                )
+            elif self.learned and self.learned.learning:
+                check_compared(column, wanted, name, self.table)
         truth = [compare(other, level) if flipped else compare(level, other) for level in levels]
         return np.array([*truth, np.nan], dtype=float)[column.codes]
 
     def _call(self, node: ast.Call) -> Any:
         name = _function(node)
         options = {str(word.arg): self.value(word.value) for word in node.keywords}
+        if name == "round" and len(node.args) == 2 and not options:
+            return _wrap(np.round(self._numbers(node.args[0]), self.value(node.args[1])))
         if name in ELEMENTWISE:
             function = ELEMENTWISE[name]
             if options or len(node.args) != function.nin:

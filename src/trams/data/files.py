@@ -22,6 +22,7 @@ from trams.data.table import FILE_INDEX
 
 _ENCODINGS = ["utf-8", "cp1252", "latin-1"]  # without a byte-order mark, the first that fits
 _SEPARATORS = "\t;,|"
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
 _HEAD = 200  # records that are searched for the header
 
 
@@ -55,12 +56,15 @@ def read_text_table(
         cells = _read_cells(text, layout, as_text, keep_empty_rows, path)
     except (csv.Error, pd.errors.ParserError) as error:
         raise InputError(f"Cannot read {path} as a table: {error}. Is a quote unclosed?") from None
+    _refuse_totals(cells, path)
     return _interpreted(cells, layout, as_text, decimal)
 
 
 def _text_of(path: Path, encoding: str | None) -> str:
     limits.check_limit(f"bytes in {path}", path.stat().st_size, limits.FILE_BYTES)
     content = path.read_bytes()
+    if len(content) < 4:  # no more than a byte-order mark
+        return ""
     try:
         text = (
             content.decode(encoding).removeprefix("\ufeff")
@@ -102,6 +106,20 @@ def _find_layout(text: str, wanted: Collection[str], path: Any) -> _Layout:
             candidates.append(((found, is_full, len(record) > 1), separator, head, position))
     _, separator, head, position = max(candidates, key=lambda candidate: candidate[0])
     line, header = head[position]
+    above = [record for _, record in head[:position] if len(record) == len(header) > 2]
+    if sum(_count_numbers(record) > 1 for record in above) > 2:
+        raise InputError(
+            f"The wanted columns are named on line {line} of {path}, below other rows of data. "
+            "Give the file one table with one header."
+        )
+    if (
+        len(header) == 1
+        and len(header[0].split()) > 1
+        and not by_lowercase.keys() & {header[0].lower()}
+    ):
+        raise InputError(
+            f"{path} has one column. Separate its cells by commas, semicolons or tabs."
+        )
     header = [
         name if by_lowercase.get(name.lower(), name) in header or name in wanted
         else by_lowercase[name.lower()]
@@ -138,7 +156,7 @@ def _read_cells(
     first, n_lines = layout.header_line + 1, body.count("\n") + 1
     if '"' not in body and _all_lines_are_full(body, layout.separator, width):
         return parsed(width).set_axis(pd.RangeIndex(first, first + n_lines, name=FILE_INDEX))
-    lines, kept, widest = [], [], width
+    lines, kept, widest, last = [], [], width, 0
     for line, record in _records(body, layout.separator):
         is_empty = not any(map(str.strip, record))
         if not is_empty and (len(record) < width or any(map(str.strip, record[width:]))):
@@ -148,12 +166,37 @@ def _read_cells(
                 f"{layout.separator.join(record)[:60]!r}. Correct or remove that line; a cell "
                 f"that holds {layout.separator!r} needs quotes."
             )
+        if line > last + 1 and _swallows_rows(record, layout.separator):
+            raise InputError(
+                f"A quote on line {first + last} of {path} runs on to line {first + line - 1}, "
+                "over what look like rows of data. Remove it, or double it inside quotes."
+            )
+        last = line
         lines.append(first + line - 1)
         kept.append(not is_empty or (keep_empty_rows and max(len(record), 1) >= width))
         widest = max(widest, len(record))
     if not any(kept):
         raise InputError(f"{path} has no rows below its header on line {first - 1}.")
     return parsed(widest).set_axis(pd.Index(lines, name=FILE_INDEX)).loc[kept]
+
+
+def _count_numbers(cells: list[str]) -> int:
+    return sum(bool(possible_marks([cell.strip()])) for cell in cells)
+
+
+def _swallows_rows(record: list[str], separator: str) -> bool:
+    """Whether the lines of one record would each make a row, had a stray quote not joined them."""
+    rows = [line.split(separator) for line in separator.join(record).split("\n") if line]
+    return len(rows) > 1 and all(len(row) == len(record) and _count_numbers(row) for row in rows)
+
+
+def _refuse_totals(cells: pd.DataFrame, path: Any) -> None:
+    for _, column in cells.items():
+        last = str(column.iloc[-1]).strip()
+        if _TOTAL.fullmatch(last) and len(column) > 5 and (column == column.iloc[-1]).sum() == 1:
+            raise InputError(
+                f"Line {cells.index[-1]} of {path} looks like a {last!r} row. Remove it."
+            )
 
 
 def _has_decimal_points(head: list[list[str]], position: int) -> bool:

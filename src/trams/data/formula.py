@@ -8,7 +8,7 @@ from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.types import ASTNode
 
-from trams.core.errors import FormulaError
+from trams.core.errors import FormulaError, InputError, suggestion
 from trams.data import limits
 from trams.data.expressions import BACKTICKED, STRING, Expression, parse, quote
 
@@ -28,6 +28,7 @@ class Formula:
     shift: tuple[Term, ...]
     scale: tuple[Term, ...]
     offsets: tuple[str, ...]
+    removed: tuple[str, ...] = ()  # the variables of subtracted terms
 
     @classmethod
     def of_columns(cls, names: Sequence[str]) -> "Formula":
@@ -35,17 +36,34 @@ class Formula:
         return cls(None, ((),), ((), *((_column(name),) for name in names)), ((),), ())
 
     @property
+    def factors(self) -> list[str]:
+        terms = (*self.interacting, *self.shift, *self.scale)
+        return list(dict.fromkeys(text for term in terms for text in term))
+
+    @property
     def covariates(self) -> list[str]:
         terms = (*self.interacting, *self.shift, *self.scale, self.offsets)
-        return list(
-            dict.fromkeys(name for term in terms for text in term for name in parse(text).variables)
-        )
+        return list(dict.fromkeys(name for term in terms for name in variables_of(term)))
+
+
+def variables_of(term: Term) -> list[str]:
+    return list(dict.fromkeys(name for text in term for name in parse(text).variables))
 
 
 def _column(name: str) -> str:
     if "`" in name:
         raise FormulaError(f"Column {name!r} has a backtick in its name. Rename it.")
     return f"`{name}`"
+
+
+def formula_for(text: str | None, columns: Sequence[str], beside: Sequence[object]) -> Formula:
+    """`beside` holds the weights and groups, whose columns are no covariates if they are names."""
+    names = {name for name in beside if isinstance(name, str)}
+    others = [name for name in columns if name not in names]
+    formula = Formula.of_columns(others) if text is None else parse_formula(text, others)
+    for name in set(formula.removed) - set(columns):
+        raise InputError(f"The data have no column {name!r} to remove. {suggestion(name, columns)}")
+    return formula
 
 
 def parse_formula(text: str, columns: Sequence[str] = ()) -> Formula:
@@ -64,10 +82,12 @@ def parse_formula(text: str, columns: Sequence[str] = ()) -> Formula:
         )
     response = left[0].strip() or None
     used = set(parse(response).variables if response else ())
-    interacting = _terms(left[1], ()) if len(left) == 2 else ((),)
+    removed: list[str] = []
+    interacting = _terms(left[1], (), removed) if len(left) == 2 else ((),)
     used.update(name for term in interacting for factor in term for name in parse(factor).variables)
     unused = [name for name in columns if name not in used]
-    shift, scale = _terms(right[0], unused), _terms(right[1], unused) if len(right) == 2 else ()
+    shift = _terms(right[0], unused, removed)
+    scale = _terms(right[1], unused, removed) if len(right) == 2 else ()
     offsets = tuple(
         term[0] for term in shift if len(term) == 1 and parse(term[0]).wrapper == "offset"
     )
@@ -84,7 +104,7 @@ def parse_formula(text: str, columns: Sequence[str] = ()) -> Formula:
             raise FormulaError(f"{factor} can only be {place}.")
     if not interacting:
         raise FormulaError("The interacting part is empty. Leave it out, or write `0 + stratum`.")
-    return Formula(response, interacting, shift, scale, offsets)
+    return Formula(response, interacting, shift, scale, offsets, tuple(removed))
 
 
 def offset_argument(text: str) -> Expression:
@@ -121,7 +141,7 @@ def _split(text: str, separator: str) -> list[str]:
     return [text[a + 1 : b] for a, b in zip([-1, *cuts], [*cuts, len(text)], strict=True)]
 
 
-def _terms(part: str, dot: Sequence[str]) -> tuple[Term, ...]:
+def _terms(part: str, dot: Sequence[str], removed: list[str]) -> tuple[Term, ...]:
     """Formulaic does the algebra on stand-ins, so it never sees text that it might evaluate."""
     if not part.strip():
         raise FormulaError("A part of the formula is empty. Write 1 for no terms, as in 'y ~ 1'.")
@@ -158,7 +178,12 @@ def _terms(part: str, dot: Sequence[str]) -> tuple[Term, ...]:
                 hint = "Random effects are not supported."
             raise FormulaError(f"Unexpected {token!r} in {part.strip()[:80]!r}. {hint}")
     sources = dict(factors.values())
-    return tuple(tuple(sources[name] for name in term) for term in _expand(" ".join(algebra), part))
+    terms = _expand(" ".join(algebra), part)
+    for name in sources.keys() - {name for term in terms for name in term}:
+        if parse(sources[name]).wrapper:
+            raise FormulaError(f"{sources[name]} cannot be subtracted. Write + offset(-x).")
+        removed += parse(sources[name]).variables
+    return tuple(tuple(sources[name] for name in term) for term in terms)
 
 
 def _expand(algebra: str, part: str) -> list[list[str]]:

@@ -11,10 +11,11 @@ import numpy as np
 from trams.core.arrays import Bools, Floats, Ints
 from trams.core.errors import InputError, quoted
 from trams.data import limits
+from trams.data.columns import Column, Labels, Numbers
 from trams.data.design import Design
 from trams.data.expressions import parse
 from trams.data.formula import Term
-from trams.data.table import Column, Labels, Numbers, Table
+from trams.data.table import Table
 from trams.data.text_columns import numbers_of
 
 # Points along a variable that does not enter linearly: as many as keep all combinations few.

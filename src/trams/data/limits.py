@@ -12,6 +12,8 @@ THETA = 50_000  # basis functions times interacting columns
 DENSE_THETA = 2_000  # the same, where the interacting part is more than strata
 CONSTRAINT_POINTS = 5_000
 ORDINAL_LEVELS = 50_000
+DEEP_TARGETS = 2 * 10**9  # rows times the size of the basis, doubled
+VOXELS = 10**9  # of one image
 FILE_BYTES = 4 * 2**30
 
 

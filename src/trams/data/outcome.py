@@ -10,8 +10,9 @@ import pandas as pd
 
 from trams.core.arrays import Bools
 from trams.core.errors import FormulaError, InputError
+from trams.data.columns import Column, is_missing, to_column
 from trams.data.expressions import evaluate, parse
-from trams.data.table import Column, Table, is_missing, to_column
+from trams.data.table import Table
 from trams.data.transforms import Coded, Learned
 
 
@@ -38,6 +39,9 @@ class Outcome:
         return Outcome(
             self.kind, columns, self.names, None if self.index is None else self.index[rows]
         )
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        raise InputError(f"{self.label} is no plain array, which this tool of scikit-learn needs.")
 
     def __repr__(self) -> str:
         return f"<{self.label} of {len(self):,} rows>"

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 
 from trams.core.arrays import Bools, Floats
 from trams.core.axes import Axis
@@ -10,14 +11,22 @@ from trams.core.domain import Domain
 from trams.core.errors import InputError, NoFiniteEstimateError, quoted
 from trams.core.response import Intervals, Response
 from trams.data import limits
+from trams.data.columns import Numbers, as_labels
 from trams.data.outcome import Outcome
-from trams.data.table import Labels, Numbers, Table, as_labels
+from trams.data.table import Table
 from trams.data.text_columns import check_categories, numbers_of
 
 
 def is_categorical(outcome: Outcome) -> bool:
+    """Levels, or numbers with only two values, for which a density makes no sense."""
     column = outcome.columns.get("y")
-    return outcome.kind == "column" and (isinstance(column, Labels) or column.dtype == "b")  # type: ignore[union-attr]
+    if outcome.kind != "column" or not isinstance(column, Numbers):
+        return outcome.kind == "column"
+    if column.dtype == "b":
+        return True
+    return all(
+        len(pd.unique(part[part == part])) <= 2 for part in (column.values[:99], column.values)
+    )
 
 
 def ordinal_domain(outcome: Outcome, table: Table) -> Domain:
@@ -33,9 +42,10 @@ def ordinal_domain(outcome: Outcome, table: Table) -> Domain:
     elif not labels.ordered:
         check_categories(labels, name, table)
         if len(levels) > 2:
+            bare = name[2:-1] if name.startswith("C(") else name
             raise InputError(
                 f"The levels of {name!r}, {quoted(levels, 8)}, have no order. Give it in the "
-                f"formula, as C({name}, levels=['lowest', ..., 'highest']), or use an ordered "
+                f"formula, as C({bare}, levels=['lowest', ..., 'highest']), or use an ordered "
                 "pandas Categorical."
             )
     if len(levels) < 2:
@@ -90,9 +100,9 @@ def _positions(outcome: Outcome, domain: Domain, table: Table) -> Floats:
     codes = labels.recoded(domain.levels).codes
     if codes.min(initial=0) < 0:
         unseen = labels[codes < 0].without_unused().levels
-        table.refuse(
+        table.refuse_unseen(
             codes < 0,
-            f"{outcome.names['y']!r} has the level {quoted(unseen)}, not seen in training,",
+            f"{outcome.names['y']!r} has the level {quoted(unseen)}",
             f"The model's levels are {quoted(domain.levels, 12)}.",
         )
     return codes.astype(float)
@@ -136,10 +146,13 @@ def _events(outcome: Outcome, table: Table) -> Bools:
         int(level) if isinstance(level, float) and level % 1 == 0 else level
         for level in labels.levels
     ]
+    example = f"Surv({outcome.names['time']}, {name} == {levels[-1]!r})"
+    remedy = f"Say which value is the event, as in {example}."
+    if len(levels) > 20:
+        remedy = "The order is Surv(time, event); for two bounds, write Interval(lower, upper)."
     raise InputError(
         f"The event {name!r} must be 0/1 or boolean, but holds {quoted(levels)} "
-        f"({table.rows(~valid[labels.codes])}). Say which value is the event, "
-        f"as in Surv({outcome.names['time']}, {name} == {levels[-1]!r})."
+        f"({table.rows(~valid[labels.codes])}). {remedy}"
     )
 
 

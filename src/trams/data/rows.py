@@ -8,9 +8,10 @@ import pandas as pd
 
 from trams.core.arrays import Floats, Ints
 from trams.core.errors import InputError
+from trams.data.columns import Column, as_labels, is_missing, to_column
 from trams.data.expressions import parse
 from trams.data.outcome import Outcome, outcome_of_argument, outcome_of_formula
-from trams.data.table import Column, Table, as_labels, is_missing, to_column
+from trams.data.table import Table
 from trams.data.text_columns import numbers_of
 
 
@@ -54,7 +55,7 @@ def select_rows(
     groups: Any = None,
     training: bool = False,
 ) -> Rows:
-    outcome = _outcome(table, response, y, training)
+    outcome = outcome_in(table, response, y, training)
     usable = table.complete(covariates) & ~outcome.missing()
     values = group_column = None
     if groups is not None:
@@ -98,6 +99,13 @@ def beside(table: Table, values: Any, name: str) -> Column:
     return column
 
 
+def units_of(table: Table, groups: Any) -> Ints:
+    """What is drawn or held out whole, numbered from 0: each group, or else each row."""
+    if groups is None:
+        return np.arange(len(table))
+    return np.unique(as_labels(beside(table, groups, "groups")).codes, return_inverse=True)[1]
+
+
 def _check_aligned(table: Table, length: int, index: "pd.Index[Any] | None", name: str) -> None:
     if length != len(table):
         raise InputError(f"{name} has {length:,} rows, but the data have {len(table):,}.")
@@ -108,7 +116,7 @@ def _check_aligned(table: Table, length: int, index: "pd.Index[Any] | None", nam
         )
 
 
-def _outcome(table: Table, response: str | None, y: Any, training: bool) -> Outcome:
+def outcome_in(table: Table, response: str | None, y: Any, training: bool) -> Outcome:
     if y is None:
         if response is None:
             raise InputError(
@@ -122,13 +130,17 @@ def _outcome(table: Table, response: str | None, y: Any, training: bool) -> Outc
     ):
         return given
     named = outcome_of_formula(response, table, training)
-    if named.columns.keys() != given.columns.keys() or not all(
-        _same(named.columns[role], given.columns[role]) for role in named.columns
-    ):
+    if not same_outcome(named, given):
         raise InputError(
             f"The formula's response is {response}, but y holds other values. Give only one."
         )
     return named
+
+
+def same_outcome(one: Outcome, other: Outcome) -> bool:
+    return one.columns.keys() == other.columns.keys() and all(
+        _same(column, other.columns[role]) for role, column in one.columns.items()
+    )
 
 
 def _same(one: Column, other: Column) -> bool:

@@ -1,145 +1,19 @@
 """Users' tables, read by position, one column at a time."""
 
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from trams.core.arrays import Bools, Floats, Ints
-from trams.core.errors import InputError, listing, quoted, suggestion
+from trams.core.arrays import Bools, Ints
+from trams.core.errors import InputError, UnseenLevelError, listing, suggestion
+from trams.data import limits
+from trams.data.columns import Column, is_missing, to_column
 
 FILE_INDEX = "line"  # the name of the index of a table that was read from a file
-
-
-@dataclass(frozen=True)
-class Labels:
-    """A categorical column. A code of -1 is missing."""
-
-    codes: Ints
-    levels: tuple[Any, ...]
-    ordered: bool = False
-    declared: bool = False  # the user said that it is categorical, so digits in it are no slip
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    def __getitem__(self, rows: Any) -> "Labels":
-        return Labels(self.codes[rows], self.levels, self.ordered, self.declared)
-
-    def copy(self) -> "Labels":
-        return self  # the codes are never the user's own array
-
-    @classmethod
-    def of(cls, values: Any, declared: bool = False) -> "Labels":
-        categorical = pd.Categorical(values)
-        levels = tuple(_plain(level) for level in categorical.categories)
-        return cls(np.array(categorical.codes), levels, bool(categorical.ordered), declared)
-
-    @classmethod
-    def in_order(cls, levels: Sequence[Any]) -> "Labels":
-        """One row for each level."""
-        plain = tuple(_plain(level) for level in levels)
-        if len(set(plain)) < len(plain):
-            raise InputError(f"The levels {quoted(plain, 12)} repeat.")
-        return cls(np.arange(len(plain)), plain, ordered=True, declared=True)
-
-    def without_unused(self) -> "Labels":
-        used = np.bincount(self.codes[self.codes >= 0], minlength=len(self.levels)) > 0
-        return self if used.all() else self.recoded([self.levels[i] for i in np.flatnonzero(used)])
-
-    def recoded(self, levels: Sequence[Any]) -> "Labels":
-        """With other levels. A value that they lack becomes missing."""
-        position = {level: index for index, level in enumerate(levels)}
-        lookup = np.array([*(position.get(level, -1) for level in self.levels), -1], np.int32)
-        return Labels(lookup[self.codes], tuple(levels), self.ordered, self.declared)
-
-
-@dataclass(frozen=True)
-class Numbers:
-    """A numeric column. NaN is missing. `dtype` is the kind that it came as: b, i or f."""
-
-    values: Floats
-    dtype: str = "f"
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def __getitem__(self, rows: Any) -> "Numbers":
-        return Numbers(self.values[rows], self.dtype)
-
-    def copy(self) -> "Numbers":
-        return Numbers(self.values.copy(), self.dtype)
-
-    def as_labels(self) -> Labels:
-        values, codes = np.unique(self.values, return_inverse=True)
-        known = values[~np.isnan(values)]
-        kind = {"b": bool, "i": int}.get(self.dtype, float)
-        levels = tuple(kind(value) for value in known)
-        return Labels(np.where(codes < len(known), codes, -1), levels, declared=True)
-
-
-Column: TypeAlias = Labels | Numbers
-
-
-def _plain(level: Any) -> Any:
-    """A level as text, a number or a boolean, which a model file can hold."""
-    level = level.item() if isinstance(level, np.generic) else level
-    return level if isinstance(level, str | int | float) else str(level)
-
-
-def as_labels(column: Column) -> Labels:
-    return column if isinstance(column, Labels) else column.as_labels()
-
-
-def holds_text(column: Column) -> bool:
-    return isinstance(column, Labels) and any(isinstance(level, str) for level in column.levels)
-
-
-def is_missing(column: Column) -> Bools:
-    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column.values)
-
-
-def to_column(values: Any, name: str) -> Column:
-    if np.ndim(values) != 1:
-        raise InputError(f"{name!r} must be one column, but has shape {np.shape(values)}.")
-    series = values if isinstance(values, pd.Series) else _series(values)
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        return Labels.of(series, declared=True)
-    kind = series.dtype.kind
-    if kind not in "biufMmc":
-        inferred = pd.api.types.infer_dtype(series, skipna=True)
-        if inferred in (
-            "boolean",
-            "integer",
-            "floating",
-            "mixed-integer-float",
-            "decimal",
-            "empty",
-        ):
-            kind = {"boolean": "b", "integer": "i"}.get(inferred, "f")
-            series = series.astype(object).where(series.notna(), np.nan)
-        elif inferred.startswith(("date", "time", "period")):
-            kind = "M"
-        else:
-            return Labels.of(
-                series if inferred == "string" else series.map(str, na_action="ignore")
-            )
-    if kind in "Mmc":
-        raise InputError(
-            f"Column {name!r} holds dates, durations or complex numbers. Turn it into plain "
-            "numbers first, such as (end - start).dt.days."
-        )
-    if isinstance(series.dtype, np.dtype):
-        return Numbers(np.asarray(series.values, dtype=float), kind.replace("u", "i"))
-    return Numbers(series.to_numpy(float, na_value=np.nan), kind.replace("u", "i"))
-
-
-def _series(values: Any) -> "pd.Series[Any]":
-    if hasattr(values, "__arrow_c_stream__") and hasattr(values, "to_pandas"):
-        values = values.to_pandas()
-    return pd.Series(values, copy=False)
 
 
 class Table:
@@ -155,7 +29,7 @@ class Table:
     def of(cls, data: Any) -> "Table":
         if isinstance(data, Table):
             return data
-        frame = _as_frame(data)
+        frame = as_frame(data)
         return cls(_FrameColumns(frame), frame.index, frame is data)
 
     @classmethod
@@ -173,14 +47,29 @@ class Table:
     def is_from_file(self) -> bool:
         return bool(self.index.name == FILE_INDEX)
 
+    def raw(self, name: str) -> Any:
+        """A column as the user gave it."""
+        try:
+            return self._source[name]
+        except KeyError:
+            raise InputError(
+                f"The data have no column {name!r}. {suggestion(name, self.names)}"
+            ) from None
+
+    def only(self, rows: Ints) -> "Table":
+        """Some of the rows. Unlike `take`, this reads no column until it is asked for."""
+        return Table(_SomeRows(self._source, rows), self.index[rows])
+
+    def numbered(self) -> "Table":
+        return Table(self._source, pd.RangeIndex(len(self)))
+
+    def replacing(self, name: str, column: Column) -> "Table":
+        source = ChainMap({name: column}, self._source)  # type: ignore[arg-type]
+        return Table(source, self.index, self.has_own_index)
+
     def __getitem__(self, name: str) -> Column:
         if name not in self._columns:
-            try:
-                values = self._source[name]
-            except KeyError:
-                raise InputError(
-                    f"The data have no column {name!r}. {suggestion(name, self.names)}"
-                ) from None
+            values = self.raw(name)
             self._columns[name] = values if isinstance(values, Column) else to_column(values, name)
         return self._columns[name]
 
@@ -215,6 +104,30 @@ class Table:
         if mask.any():
             raise InputError(f"{problem} in {self.rows(mask)}. {remedy}")
 
+    def refuse_unseen(self, mask: Bools, problem: str, remedy: str) -> None:
+        if mask.any():
+            error = UnseenLevelError(
+                f"{problem}, not seen in training, in {self.rows(mask)}. {remedy}"
+            )
+            error.rows = self.index[mask]
+            raise error
+
+
+@dataclass(frozen=True, eq=False)
+class _SomeRows(Mapping[str, Any]):
+    source: Mapping[str, Any]
+    rows: Ints
+
+    def __getitem__(self, name: str) -> Any:
+        values = self.source[name]
+        return values.iloc[self.rows] if isinstance(values, pd.Series) else values[self.rows]
+
+    def __iter__(self) -> Any:
+        return iter(self.source)
+
+    def __len__(self) -> int:
+        return len(self.source)
+
 
 class _FrameColumns(Mapping[str, Any]):
     def __init__(self, frame: pd.DataFrame) -> None:
@@ -240,16 +153,22 @@ class _FrameColumns(Mapping[str, Any]):
         return len(self._labels)
 
 
-def _as_frame(data: Any) -> pd.DataFrame:
+def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
     if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
         return _from_arrow(data)
     if isinstance(data, Mapping):
         try:
-            return pd.DataFrame(dict(data))
+            stacks = {name: list(a) for name, a in data.items() if getattr(a, "ndim", 0) > 2}
+            return pd.DataFrame(dict(data) | stacks)
         except ValueError as error:
             raise InputError(f"The columns do not make a table: {error}.") from None
+    if hasattr(data, "toarray"):  # a sparse matrix, as from scikit-learn's encoders
+        limits.check_limit("columns", data.shape[1], limits.DESIGN_COLUMNS)
+        data = data.toarray()
+    if isinstance(data, np.ndarray) and data.ndim > 2:  # one image for each row
+        return pd.DataFrame({0: list(data)})
     if isinstance(data, np.ndarray | list) and (
         np.ndim(data) == 2 or getattr(data, "dtype", np.dtype(float)).names
     ):

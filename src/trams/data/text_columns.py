@@ -7,11 +7,14 @@ from collections import Counter
 import numpy as np
 
 from trams.core.arrays import Floats
-from trams.core.errors import InputError, quoted
-from trams.data.table import Column, Labels, Numbers, Table, holds_text
+from trams.core.errors import InputError, quoted, suggestion
+from trams.data.columns import Column, Labels, Numbers, holds_text
+from trams.data.table import Table
 
 _NUMBER = re.compile(r"\s*[-+−]?(\d[\d,.' \u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)?\s*")
 _WITH_UNIT = re.compile(r"[$€£]\s*\d[\d,.]*|-?\d[\d,.]*\s*([^\d\s,.]\S*)")
+_DATE = re.compile(r"\d{1,4}([-./])\d{1,2}\1\d{2,4}(?!\d)")
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 _FEW_CODES = 20
 _FEW_DOSES = 10
 
@@ -34,6 +37,17 @@ def check_categories(column: Labels, name: str, table: Table) -> None:
         return
     _refuse_numbers_as_text(column, name, table)
     used = column.without_unused()
+    broken = [level for level in used.levels if _SPREADSHEET_ERROR.fullmatch(str(level))]
+    table.refuse(
+        used.recoded(broken).codes >= 0,
+        f"Column {name!r} holds the spreadsheet error {quoted(broken)}",
+        "Correct these cells or make them missing.",
+    )
+    if sum(bool(_DATE.match(str(level))) for level in used.levels) > _FEW_DOSES:
+        raise InputError(
+            f"Column {name!r} holds dates, such as {used.levels[0]!r}. Turn them into numbers, "
+            f"such as days from a start. {_remedy(name)}"
+        )
     matches = (_WITH_UNIT.fullmatch(str(level)) for level in used.levels)
     if max(Counter(match[1] for match in matches if match).values(), default=0) > _FEW_DOSES:
         raise InputError(
@@ -44,13 +58,38 @@ def check_categories(column: Labels, name: str, table: Table) -> None:
         _refuse_two_spellings(used, name, table)
 
 
+def check_compared(column: Labels, wanted: list[str], name: str, table: Table) -> None:
+    """A comparison must not miss rows that are only spelt differently."""
+    if not set(wanted) & set(column.levels):
+        raise InputError(
+            f"{name!r} is never {quoted(wanted)}. {suggestion(wanted[0], column.levels)}"
+        )
+    # Short codes, such as the genotypes Aa and AA, may well differ in case alone.
+    plain = {_plain(value) for value in wanted if table.is_from_file or len(value) > 2}
+    missed = [level for level in column.levels if level not in wanted and _plain(level) in plain]
+    if missed and not column.declared:
+        table.refuse(
+            column.recoded(missed).codes >= 0,
+            f"{name!r} is compared with {quoted(wanted)}, but also holds {quoted(missed)}",
+            f"Spell them alike, or list every spelling, as in {name} in {[*wanted, *missed]}.",
+        )
+
+
+def _plain(level: object) -> str:
+    return " ".join(unicodedata.normalize("NFKC", str(level)).casefold().split()).rstrip(".")
+
+
 def _remedy(name: str) -> str:
     return f"If they are categories, write C({name}) in the formula."
 
 
+def _is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text)) and not _DATE.match(text)
+
+
 def _refuse_numbers_as_text(column: Labels, name: str, table: Table) -> None:
     """The levels are those of the whole column, so a stray one may be in a row that is left out."""
-    numeric = np.array([bool(_NUMBER.fullmatch(str(level))) for level in column.levels], bool)
+    numeric = np.array([_is_number(str(level)) for level in column.levels], bool)
     counts = np.bincount(column.codes[column.codes >= 0], minlength=len(numeric))
     if 2 * counts[numeric].sum() <= counts.sum() and 2 * numeric.sum() <= len(numeric):
         return
@@ -76,8 +115,7 @@ def _refuse_numbers_as_text(column: Labels, name: str, table: Table) -> None:
 def _refuse_two_spellings(column: Labels, name: str, table: Table) -> None:
     spellings: dict[str, list[int]] = {}
     for code, level in enumerate(column.levels):
-        plain = " ".join(unicodedata.normalize("NFKC", str(level)).casefold().split())
-        spellings.setdefault(plain.rstrip("."), []).append(code)
+        spellings.setdefault(_plain(level), []).append(code)
     for codes in (codes for codes in spellings.values() if len(codes) > 1):
         table.refuse(
             min((column.codes == code for code in codes), key=np.sum),

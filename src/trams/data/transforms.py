@@ -12,7 +12,7 @@ from formulaic.transforms.contrasts import Contrasts, TreatmentContrasts
 from trams.core.arrays import Floats, Ints
 from trams.core.errors import InputError, quoted
 from trams.data import limits
-from trams.data.table import Column, Labels, Numbers, as_labels
+from trams.data.columns import Column, Labels, Numbers, as_labels
 
 ELEMENTWISE: dict[str, np.ufunc] = {
     name: getattr(np, name)

@@ -251,7 +251,9 @@ def _classical(fitted: Fitted, level: float) -> tuple[str | None, pd.DataFrame |
 def _notes(fitted: Fitted) -> tuple[str, ...]:
     axis, notes = fitted.predictor.basis.axis, []
     if fitted.spec.weight_type == "sampling":
-        notes.append("Errors are from the sandwich, clustered by any groups that were given.")
+        n_groups = results.evidence_of(fitted).n_groups
+        clustered = f", clustered by {n_groups:,} groups" if n_groups else ""
+        notes.append(f"Errors are from the sandwich{clustered}.")
     counts = results.evidence_of(fitted).row_counts
     if counts.get("left-truncated") == counts["used"]:
         notes.append(

@@ -2,18 +2,46 @@
 
 import inspect
 import os
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 
-from trams.core.arrays import Floats
+from trams.core.arrays import Bools, Floats, Ints
 from trams.core.distribution import Distribution
-from trams.core.errors import InputError, suggestion
+from trams.core.errors import InputError, UnseenLevelError, suggestion
+from trams.data.columns import Column
+from trams.data.formula import Formula
+from trams.data.outcome import Outcome
+from trams.data.response import to_response
+from trams.data.rows import outcome_in, select_rows
+from trams.data.table import Table
 from trams.storage.model_file import save
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What a fitted estimator reads from a table."""
+
+    response: str | None  # its source in the formula
+    variables: tuple[str, ...]
+    text: tuple[str, ...]  # the variables that hold text
+    by_position: bool  # there was no formula
+
+
+def seed_of(random_state: Any) -> int:
+    try:
+        return int(np.random.default_rng(random_state).integers(2**31))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"random_state must be a whole number from 0, not {random_state!r}."
+        ) from None
 
 
 class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
@@ -39,13 +67,28 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     def predict_distribution(self, X: Any) -> Distribution:
         """One distribution for each row. The response need not be among the columns."""
 
+    @property
     @abstractmethod
-    def _log_likelihood(self, X: Any, y: Any, sample_weight: Any) -> tuple[Floats, Floats | None]:
-        """Each row's log-likelihood, NaN where it is incomplete, and the weights of the others."""
+    def _columns(self) -> Columns: ...
+
+    @abstractmethod
+    def _formula(self, table: Table, *beside: Any) -> Formula:
+        """The formula for this table. A dot skips the columns that are named in `beside`."""
+
+    @abstractmethod
+    def _factors(self, table: Table, outcome: Outcome, groups: Any) -> tuple[list[Column], Bools]:
+        """The columns of which a fit must see every level, and the rows that it could use."""
 
     @abstractmethod
     def _state(self) -> dict[str, Any]:
         """The fitted attributes that a model file holds."""
+
+    def _options(self) -> dict[str, Any]:
+        """The options that a model file holds."""
+        return dict(self.get_params(deep=False))
+
+    def _attach(self, modules: Mapping[str, Any]) -> None:
+        """After loading, take the user's own modules, which no file holds."""
 
     def _restore(self, state: dict[str, Any]) -> None:
         """Take on a state from a file, raising if it is not one that a fit could have left."""
@@ -55,22 +98,81 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         """Each row's median."""
         return self.predict_distribution(X).median()
 
+    def response(self, X: Any) -> Outcome:
+        """The formula's response in these rows, for `trams.metrics`."""
+        return outcome_in(Table.of(X), self._columns.response, None, training=False)
+
     def score_samples(self, X: Any, y: Any = None) -> Floats:
         """Each row's log-likelihood; NaN for a row with a missing value."""
-        return self._log_likelihood(X, y, None)[0]
+        table = self._table(X)
+        rows = select_rows(table, [], self._columns.response, y)
+        return rows.spread(self._log_likelihood(table, rows.outcome, rows.positions))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log-likelihood of the complete rows. Higher is better."""
-        values, weights = self._log_likelihood(X, y, sample_weight)
+        """The mean log-likelihood of the complete rows. Higher is better.
+
+        Rows with a level that training lacked are left out, with a warning, so that a fold that
+        loses a rare level does not void a grid search.
+        """
+        table = self._table(X)
+        rows = select_rows(table, [], self._columns.response, y, weights=sample_weight)
+        positions = np.arange(len(table)) if rows.positions is None else rows.positions
+        seen = np.arange(len(positions))
+        table = table if table.index.is_unique else table.numbered()
+        while True:
+            try:
+                values = self._log_likelihood(table, rows.outcome[seen], positions[seen])
+                break
+            except UnseenLevelError as error:
+                seen = seen[~table.index[positions[seen]].isin(error.rows)]
+                if not seen.size:
+                    raise
+                warnings.warn(f"The score leaves out these rows: {error}", stacklevel=2)
         complete = ~np.isnan(values)
         if not complete.any():
             raise InputError("No row is complete, so there is nothing to score.")
-        return float(
-            np.average(values[complete], weights=None if weights is None else weights[complete])
+        weights = None if rows.weights is None else rows.weights[seen][complete]
+        return float(np.average(values[complete], weights=weights))
+
+    def _log_likelihood(self, table: Table, outcome: Outcome, rows: Ints | None) -> Floats:
+        part = table if rows is None else table.only(rows)
+        distribution = self.predict_distribution(part)
+        response = to_response(outcome, distribution.domain, distribution._axis, part)
+        return distribution.log_likelihood(response)
+
+    def _table(self, X: Any) -> Table:
+        """A plain array's columns stand for those of a fit without a formula, in order."""
+        columns, table = self._columns, Table.of(X)
+        if not columns.by_position or not isinstance(X, np.ndarray | list) or np.ndim(X) < 2:
+            return table
+        if len(table.names) != len(columns.variables):
+            raise InputError(
+                f"X has {len(table.names)} features, but the model was fitted to "
+                f"{len(columns.variables)}."
+            )
+        return Table(
+            dict(zip(columns.variables, map(table.raw, table.names), strict=True)), table.index
         )
+
+    @property
+    def n_features_in_(self) -> int:
+        if not self._columns.by_position:
+            raise AttributeError("A model with a formula takes its columns by name.")
+        return len(self._columns.variables)
+
+    def _fitted_attribute(self, name: str) -> Any:
+        if name not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return vars(self)[name]
+
+    def _forget(self) -> None:
+        """So that a fit that fails does not leave the previous one looking current."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its training rows, to a file that `trams.load` opens."""
+        self._columns  # noqa: B018 - refuses a model that is not fitted
         save(self, path)
 
     def __sklearn_tags__(self) -> Any:

@@ -100,8 +100,9 @@ def check_independent(
         if gram[culprit, culprit] > _DEPENDENT:
             share = np.linalg.solve(gram[:culprit, :culprit], gram[:culprit, culprit])
             others = quoted(compress(names, np.abs(share) > 1e-6))
+        hint = " For a curve, use poly or bs rather than raw powers." * ("**" in names[culprit])
         raise InputError(
             f"{names[culprit]!r} is collinear with {others}, so their effects cannot be told "
-            "apart. Remove one of them. For a curved effect, use poly or bs rather than raw powers."
+            f"apart. Remove one of them.{hint}"
         )
     return gram

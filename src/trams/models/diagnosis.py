@@ -75,17 +75,17 @@ def _moving_terms(step: Floats, fitted: Fitted) -> list[str]:
 
 def _cause(result: Estimate, fitted: Fitted, table: Table) -> tuple[str, str]:
     solution, observed = result.solution, result.likelihood.sample.response.observed
-    if np.abs(solution.params).max() > _FAR and (observed.lower == observed.upper).any():
-        return (
-            "the likelihood has no upper limit, because the response is constant or is "
-            "determined exactly, overall or within a group",
-            "Remove or merge these terms, or state the rounding with Interval.",
-        )
     change = result.likelihood.changes(solution.evaluated, solution.step)
     moved = change > 1e-3 * change.max()
     where, remedy = table.rows(moved), "Merge this level with another, or remove the term."
-    if not fitted.domain.is_discrete and not np.isfinite(observed.upper[moved]).any():
+    if moved.any() and not fitted.domain.is_discrete and not np.isfinite(observed.upper[moved]).any():
         return f"there are no events among {where}, which are all censored", remedy
+    if np.abs(solution.params).max() > _FAR and (observed.lower == observed.upper).any():
+        return (
+            "the likelihood has no upper limit, because the response is constant or is "
+            "determined exactly, overall or within a group, or a group's only event comes last",
+            "Remove or merge these terms, or state the rounding with Interval.",
+        )
     if result.likelihood.sample.response.truncation is not None:
         return (
             f"the likelihood keeps rising in {where}, through separation or because truncation "

@@ -7,18 +7,21 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.exceptions import NotFittedError
 
-from trams.core.arrays import Floats
+from trams.core.arrays import Bools
 from trams.core.distribution import Distribution
 from trams.core.errors import InputError, check_choice
 from trams.core.newton import Convergence
-from trams.data.formula import Formula, parse_formula
+from trams.data.columns import Column
+from trams.data.encoder import factor_columns
+from trams.data.formula import Formula, formula_for, parse_formula
+from trams.data.outcome import Outcome
+from trams.data.response import is_categorical
 from trams.data.rows import Rows, select_rows
 from trams.data.table import Table
 from trams.display.summary import Summary, summarise
 from trams.models import results
-from trams.models.base import Estimator
+from trams.models.base import Columns, Estimator
 from trams.models.fitted import Fitted
 from trams.models.fitting import Training, fit_model, with_likelihood_ratio
 from trams.models.given import model_from_params
@@ -69,13 +72,7 @@ class LinearEstimator(Estimator):
         """
         self._forget()
         spec, table = self._spec(), Table.of(X)
-        beside = [name for name in (sample_weight, groups) if isinstance(name, str)]
-        columns = [name for name in table.names if name not in beside]
-        formula = (
-            Formula.of_columns(columns)
-            if self.formula is None
-            else parse_formula(self.formula, columns)
-        )
+        formula = self._formula(table, sample_weight, groups)
         rows = select_rows(
             table,
             formula.covariates,
@@ -87,14 +84,25 @@ class LinearEstimator(Estimator):
         )
         self.fitted_, start = fit_model(spec, formula, rows)
         self._training: Training | None = Training(rows.copy(), start)
-        if self.formula is None:
-            self.n_features_in_ = len(columns)
         return self
 
-    def _forget(self) -> None:
-        """So that a fit that fails does not leave the previous one looking current."""
-        for name in ("fitted_", "n_features_in_", "_training"):
-            self.__dict__.pop(name, None)
+    def _formula(self, table: Table, *beside: Any) -> Formula:
+        return formula_for(self.formula, table.names, beside)
+
+    def _factors(self, table: Table, outcome: Outcome, groups: Any) -> tuple[list[Column], Bools]:
+        formula = self._formula(table, groups)
+        factors = factor_columns(formula, table)
+        if self._spec().basis == "ordinal" or is_categorical(outcome):
+            factors += outcome.columns.values()
+        return factors, table.complete(formula.covariates)
+
+    @property
+    def _columns(self) -> Columns:
+        encoder = self._fitted.encoder
+        variables = tuple(encoder.variables)
+        return Columns(
+            self._fitted.response, variables, encoder.text_variables, self.formula is None
+        )
 
     @classmethod
     def from_params(
@@ -120,9 +128,7 @@ class LinearEstimator(Estimator):
 
     @property
     def _fitted(self) -> Fitted:
-        if "fitted_" not in vars(self):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self.fitted_
+        return self._fitted_attribute("fitted_")
 
     def _tested(self) -> Fitted:
         """The fitted model with its likelihood-ratio test, which costs a second fit."""
@@ -131,27 +137,13 @@ class LinearEstimator(Estimator):
         return self.fitted_
 
     def _state(self) -> dict[str, Any]:
-        return {"fitted": self._tested(), "n_features_in": getattr(self, "n_features_in_", None)}
+        return {"fitted": self._tested()}
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.fitted_, self._training = state["fitted"], None
-        if state["n_features_in"] is not None:
-            self.n_features_in_ = state["n_features_in"]
         if self.formula is not None:
             parse_formula(self.formula, self.fitted_.encoder.variables)
         self.fitted_.check()
-
-    def _table(self, X: Any) -> Table:
-        variables, table = self._fitted.encoder.variables, Table.of(X)
-        if hasattr(self, "n_features_in_") and isinstance(X, np.ndarray | list) and np.ndim(X) == 2:
-            if len(table.names) != self.n_features_in_:
-                raise InputError(
-                    f"X has {len(table.names)} features, but the model was fitted to "
-                    f"{self.n_features_in_}."
-                )
-            columns = dict(zip(variables, (table[name] for name in table.names), strict=True))
-            return Table(columns, table.index)
-        return table
 
     def _rows(
         self, data: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
@@ -174,11 +166,6 @@ class LinearEstimator(Estimator):
     def predict_distribution(self, X: Any) -> Distribution:
         """One distribution for each row. The response need not be among the columns."""
         return self._fitted.distribution(self._table(X))
-
-    def _log_likelihood(self, X: Any, y: Any, sample_weight: Any) -> tuple[Floats, Floats | None]:
-        rows = self._rows(self._table(X), y, sample_weight)
-        weights = None if rows.weights is None else rows.spread(rows.weights)
-        return rows.spread(self._fitted.log_likelihood(rows)), weights
 
     @property
     def params_(self) -> "pd.Series[float]":
@@ -233,6 +220,8 @@ class LinearEstimator(Estimator):
 
     def confint(self, method: str = "wald", level: float = 0.95) -> pd.DataFrame:
         """Intervals for `coef_`, with columns lower and upper."""
+        if isinstance(method, float):
+            raise InputError(f"Name the level, as in confint(level={method}).")
         check_choice("method", method, ("wald",))
         return results.wald_table(self.coef_, self.se_.to_numpy(), level)[["lower", "upper"]]
 

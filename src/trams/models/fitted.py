@@ -41,6 +41,7 @@ class Evidence:
     convergence: Convergence
     row_counts: dict[str, int]
     total_weight: float | None  # None if the fit had no weights
+    n_groups: int | None  # of clustered errors
     likelihood_ratio: LikelihoodRatio | None = None
 
 
@@ -118,7 +119,3 @@ class Fitted:
     def sample(self, rows: Rows) -> Sample:
         response = to_response(rows.outcome, self.domain, self.predictor.basis.axis, rows.table)
         return Sample(response, self.encoder.encode(rows.table, self.as_strata)[0], rows.weights)
-
-    def log_likelihood(self, rows: Rows) -> Floats:
-        response = to_response(rows.outcome, self.domain, self.predictor.basis.axis, rows.table)
-        return self.distribution(rows.table).log_likelihood(response)

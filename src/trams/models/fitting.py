@@ -7,6 +7,7 @@ import numpy as np
 from trams.core.arrays import Bools, Floats
 from trams.core.bases import LinearBasis, SplineBasis
 from trams.core.domain import Domain
+from trams.core.errors import InputError
 from trams.core.estimation import Estimate, estimate
 from trams.core.marginal import Marginal
 from trams.core.penalty import effective_parameters
@@ -37,6 +38,9 @@ class Training:
 def fit_model(spec: Spec, formula: Formula, rows: Rows) -> tuple[Fitted, Floats]:
     """The fitted model, and the parameters that the solver started from."""
     table, outcome = rows.table, rows.outcome
+    for role, name in outcome.names.items():
+        if role in ("y", "time", "lower", "upper") and name in formula.factors:
+            raise InputError(f"{name!r} is both the response and a term. Remove the term.")
     domain = choose_domain(spec, outcome, table)
     axis = choose_axis(spec, domain, is_time(outcome, table))
     response = to_response(outcome, domain, axis, table)
@@ -133,7 +137,9 @@ def _evidence(result: Estimate, fitted: Fitted, rows: Rows, free: Bools) -> Evid
     curvature, penalty, df = data.curvature, 0.0, float(free.sum())
     if result.penalty is not None:
         penalty, _, band, _ = result.penalty.at(solution.params)
-        curvature = curvature.plus_band(band)
+        floored = result.penalty.floored(solution.params, data)
+        penalty += data.value - floored.value
+        curvature = floored.curvature.plus_band(band)
         if curvature.factor(free) is None:  # under truncation, only the whole need be concave
             curvature = solution.last.curvature
         df = effective_parameters(curvature, band, free)
@@ -141,7 +147,13 @@ def _evidence(result: Estimate, fitted: Fitted, rows: Rows, free: Bools) -> Evid
     origin = np.zeros(len(scale)) if spec.center else scale.centre / scale.spread
     matrix = observed_information(curvature, solution, origin, free, sample.total_weight)
     information = Information(matrix, free)
+    n_groups = None
     if spec.weight_type == "sampling":
+        n_groups = None if rows.groups is None else len(np.unique(rows.groups))
+        if n_groups is not None and n_groups <= max(1, free[fitted.predictor.n_theta :].sum()):
+            raise InputError(
+                f"Clustered errors need more groups than coefficients, but there are {n_groups}."
+            )
         weights = np.ones(len(sample)) if sample.weights is None else sample.weights
         meat = score_covariance(result.likelihood.scores(solution.params), weights, rows.groups)
         information = replace(information, meat=meat)
@@ -156,6 +168,7 @@ def _evidence(result: Estimate, fitted: Fitted, rows: Rows, free: Bools) -> Evid
         convergence=solution.convergence,
         row_counts=_row_counts(sample.response, fitted.domain, rows),
         total_weight=total,
+        n_groups=n_groups,
     )
 
 

@@ -8,10 +8,11 @@ import numpy as np
 from trams.core.domain import Domain
 from trams.core.errors import InputError, quoted, suggestion
 from trams.core.predictor import Standardiser
+from trams.data.columns import Column, Labels, Numbers
 from trams.data.encoder import Encoder
 from trams.data.expressions import parse
 from trams.data.formula import Formula
-from trams.data.table import Column, Labels, Numbers, Table
+from trams.data.table import Table
 from trams.models.basis_choice import choose_axis, choose_basis
 from trams.models.coordinates import parameter_names
 from trams.models.fitted import Fitted
@@ -45,7 +46,8 @@ def model_from_params(
     held, given = Held.of(spec, names, encoder), checked_values("params", params)
     wanted = [name for name, free in zip(names, held.free, strict=True) if free]
     for name in given.keys() - set(wanted):
-        raise InputError(f"The model has no free parameter {name!r}. {suggestion(name, wanted)}")
+        hint = suggestion(name, wanted) + " A factor needs its levels=." * ("[T." in name)
+        raise InputError(f"The model has no free parameter {name!r}. {hint}")
     if len(given) < len(wanted):
         raise InputError(
             f"params lacks {quoted([name for name in wanted if name not in given], 20)}."

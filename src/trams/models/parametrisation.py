@@ -32,9 +32,9 @@ class Held:
                 raise InputError(f"The model has no parameter {name!r}. {suggestion(name, names)}")
             free[position[name]], values[position[name]] = False, value
         if spec.slope is not None:
-            constant = _constant(encoder.interacting.points)
+            constant = _constant(encoder)
             slopes = slice(1, 2 * len(constant), 2)
-            if not free[slopes].all() or not constant.any():
+            if not free[slopes].all():
                 raise InputError(
                     "This distribution sets the slope itself. Use dist='weibull' instead."
                 )
@@ -42,14 +42,21 @@ class Held:
         return cls(free, values)
 
 
-def _constant(points: Floats) -> Floats:
-    """The combination of the interacting columns that is 1, or zeros if there is none."""
+def _constant(encoder: Encoder) -> Floats:
+    """The combination of the interacting columns that is 1."""
+    points = encoder.interacting.points
     ones = (points == 1).all(axis=0)
     if ones.any() or (points.sum(axis=1) == 1).all():
         return ones * 1.0 if ones.any() else np.ones(points.shape[1])
     sizes = np.abs(points).max(axis=0) + 1e-300
     combination = np.linalg.lstsq(points / sizes, np.ones(len(points)))[0] / sizes
-    return combination * np.allclose(points @ combination, 1, rtol=0, atol=1e-9)
+    if not np.allclose(points @ combination, 1, rtol=0, atol=1e-9):
+        name = encoder.interacting.design.factors[0].name
+        raise InputError(
+            f"{name!r} is numeric, so after `0 +` it would only multiply h. For strata write "
+            f"`0 + C({name})`; for a response-varying effect leave out `0 +`."
+        )
+    return combination
 
 
 def plain_coordinates(
@@ -68,7 +75,7 @@ def plain_coordinates(
         limits.THETA if len(identity) == 1 else limits.DENSE_THETA,
     )
     predictor = Predictor(spec.link, basis, spec.sign, 1, identity, points, shift, scale)
-    return Coordinates(predictor, identity, _constant(points))
+    return Coordinates(predictor, identity, _constant(encoder))
 
 
 def scaled_coordinates(
@@ -79,12 +86,12 @@ def scaled_coordinates(
     Refuses columns that are constant or collinear.
     """
     covariates, points = sample.covariates, encoder.interacting.points
-    constant = _constant(points)
-    centred, n_theta = bool(constant.any()), basis.size * len(constant)
+    constant = _constant(encoder)
+    n_theta = basis.size * len(constant)
     dense = not encoder.interacting.is_strata
     limits.check_limit("theta parameters", n_theta, limits.DENSE_THETA if dense else limits.THETA)
     # One interacting column stands for the intercept, and centring takes its place.
-    own = np.arange(len(constant)) != np.abs(constant).argmax() if centred else constant == 0
+    own = np.arange(len(constant)) != np.abs(constant).argmax()
     leading = [column for column, keep in zip(covariates.interacting, own, strict=False) if keep]
     leading_names = [
         f"{name} (interacting)"
@@ -100,7 +107,7 @@ def scaled_coordinates(
     for columns, design, part_free in parts:
         moments = Moments.of([*leading, *columns], sample.weights, covariates.stratum)
         checked = np.r_[np.ones(len(leading), bool), part_free]
-        has_intercept = centred and (
+        has_intercept = (
             design is encoder.scale
             or bool(free[:n_theta].any())
             or bool(covariates.scale and spec.center)
@@ -111,7 +118,7 @@ def scaled_coordinates(
             Standardiser(moments.mean[len(leading) :], moments.spread[len(leading) :])
         )
     shift, scale = standardisers
-    if not (spec.center if covariates.scale else centred):
+    if covariates.scale and not spec.center:
         shift = replace(shift, centre=0 * shift.centre)
     if spec.slope is not None:
         scale = replace(scale, centre=0 * scale.centre)
@@ -133,7 +140,5 @@ def scaled_coordinates(
 def _whitening(mean: Floats, covariance: Floats, own: Bools, constant: Floats) -> Floats:
     """The matrix that turns the interacting columns into 1 and uncorrelated unit-variance ones."""
     selection = np.eye(len(own))[own]
-    if not constant.any():
-        return np.linalg.solve(np.linalg.cholesky(covariance + np.outer(mean, mean)), selection)
     root = np.linalg.cholesky(covariance)
     return np.vstack([constant, np.linalg.solve(root, selection - np.outer(mean, constant))])

@@ -69,5 +69,10 @@ def residuals(fitted: Fitted, rows: Rows) -> Floats:
 
 def scores(fitted: Fitted, rows: Rows) -> Floats:
     by_solver = Likelihood(fitted.predictor, fitted.sample(rows)).scores(fitted.params)
-    inverse = np.linalg.inv(fitted.coordinates.jacobian(fitted.params))
+    try:
+        inverse = np.linalg.inv(fitted.coordinates.jacobian(fitted.params))
+    except np.linalg.LinAlgError:
+        raise InputError(
+            "A scale column lies so far from 0 that theta underflows. Wrap it in center()."
+        ) from None
     return np.asarray(by_solver @ inverse[:, fitted.free])

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from trams.core.errors import InputError, check_choice
+from trams.core.errors import InputError, check_choice, check_count
 from trams.core.links import LINKS
 from trams.data import limits
 
@@ -53,22 +53,21 @@ def checked_spec(title: str, link: Any, sign: float, **options: Any) -> Spec:
         options["smoothing"] = float(options["smoothing"])
     for name in ("order", "max_iter"):
         value = options.get(name)
-        if value is not None or name == "max_iter":
-            if not isinstance(value, Integral) or isinstance(value, bool) or value < 1:
-                raise InputError(f"{name} must be a whole number from 1, not {value!r}.")
-            options[name] = int(value)
+        if value is not None or (name == "max_iter" and name in options):
+            check_count(name, value)
+            options[name] = int(options[name])
     limits.check_limit("degrees in the basis", options.get("order") or 0, limits.BASIS_ORDER)
     for name in ("log_first", "center"):
-        if not isinstance(options.setdefault(name, False), bool | np.bool_):
+        if not isinstance(options.setdefault(name, name == "center"), bool | np.bool_):
             raise InputError(f"{name} must be True or False, not {options[name]!r}.")
         options[name] = bool(options[name])
-    if options["weight_type"] is not None:
+    if options.get("weight_type") is not None:
         check_choice("weight_type", options["weight_type"], WEIGHT_TYPES)
     options["bounds"] = _range("bounds", options.get("bounds"))
     options["support"] = support = _range("support", options.get("support"))
     if support and not all(map(math.isfinite, support)):
         raise InputError(f"support must be finite, not {support}.")
-    options["fixed"] = checked_values("fixed", options["fixed"])
+    options["fixed"] = checked_values("fixed", options.get("fixed"))
     return Spec(title, link, sign, basis, **options)
 
 

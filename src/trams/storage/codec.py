@@ -23,7 +23,18 @@ _RECORDS = {
     "data.design": ["Design", "Factor"],
     "data.encoder": ["Encoder"],
     "data.interacting": ["Interacting"],
+    "deep.backbone": ["Backbone"],
+    "deep.cnn": ["CNN", "ImageBranch"],
+    "deep.dctm": ["DCTM"],
+    "deep.deepsurv": ["DeepSurv"],
+    "deep.features": ["Features"],
+    "deep.mlp": ["MLP", "TableBranch"],
+    "deep.own_modules": ["OwnBranch", "OwnModule"],
+    "deep.pretrained": ["FrozenBranch", "Pretrained", "TunedBranch"],
+    "deep.trained": ["Trained"],
+    "evaluation.ensemble": ["Ensemble"],
     "inference.covariance": ["Information"],
+    "models.base": ["Columns"],
     "models.coordinates": ["Coordinates"],
     "models.fitted": ["Evidence", "Fitted", "LikelihoodRatio"],
     "models.named": [
@@ -34,8 +45,8 @@ _RECORDS = {
 TYPES = {tag: f"trams.{module}" for module, tags in _RECORDS.items() for tag in tags}
 
 
-def encode(value: Any, parts: list[bytes]) -> Any:
-    """The JSON form of a value. Its arrays and raw bytes are appended to `parts`."""
+def encode(value: Any, parts: dict[bytes, int]) -> Any:
+    """The JSON form of a value. Its arrays and raw bytes are numbered in `parts`, once each."""
     if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and not value.ndim):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -43,8 +54,10 @@ def encode(value: Any, parts: list[bytes]) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, np.ndarray | bytes):
-        parts.append(value if isinstance(value, bytes) else _array_bytes(value))
-        return {"bytes" if isinstance(value, bytes) else "array": len(parts) - 1}
+        kind, content = ("bytes", value) if isinstance(value, bytes) else ("array", _array_bytes(value))
+        return {kind: parts.setdefault(content, len(parts))}
+    if isinstance(value, np.random.Generator | np.random.RandomState):
+        return None  # the state of a generator is no part of a model
     if isinstance(value, list | tuple):
         items = [encode(item, parts) for item in value]
         return items if isinstance(value, list) else {"tuple": items}
@@ -54,11 +67,11 @@ def encode(value: Any, parts: list[bytes]) -> Any:
     if TYPES.get(tag) != type(value).__module__:
         raise TypeError(f"A model file cannot hold a {tag}.")
     if hasattr(value, "get_params"):
-        options, state = value.get_params(deep=False), value._state()
+        is_fitted = any(name.endswith("_") for name in vars(value))
         return {
             "estimator": tag,
-            "options": _each(encode, options, parts),
-            "state": _each(encode, state, parts),
+            "options": _each(encode, value._options(), parts),
+            "state": _each(encode, value._state(), parts) if is_fitted else None,
         }
     fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return {"record": tag, "fields": _each(encode, fields, parts)}
@@ -82,7 +95,8 @@ def decode(node: Any, read: Callable[[int], bytes]) -> Any:
             return _type(tag)(**_each(decode, fields, read))
         case {"estimator": tag, "options": options, "state": state}:
             estimator = _type(tag)(**_each(decode, options, read))
-            estimator._restore(_each(decode, state, read))
+            if state is not None:  # else it is the template of an ensemble
+                estimator._restore(_each(decode, state, read))
             return estimator
         case dict():
             raise ValueError("it holds an unknown kind of entry")
@@ -113,4 +127,4 @@ def _bytes_array(content: bytes) -> np.ndarray[Any, Any]:
     if dtype.kind not in "biuf":
         raise ValueError("it holds an array that is not numeric")
     values = np.frombuffer(content, dtype, offset=buffer.tell())
-    return values.reshape(shape, order="F" if fortran_order else "C").copy(order="K")
+    return values.reshape(shape, order="F" if fortran_order else "C")  # shared, read-only

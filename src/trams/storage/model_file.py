@@ -6,11 +6,13 @@ import json
 import os
 import zipfile
 import zlib
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from trams import __version__
-from trams.core.errors import ModelFileError
+from trams.core.errors import MissingExtraError, ModelFileError
 from trams.storage.atomic import write_atomically
 from trams.storage.codec import decode, encode
 
@@ -22,7 +24,7 @@ _SEAL = 64  # the archive's comment: the SHA-256, in hexadecimal, of all bytes b
 
 
 def save(estimator: Any, path: str | os.PathLike[str]) -> None:
-    parts: list[bytes] = []
+    parts: dict[bytes, int] = {}
     manifest = {
         "format": "trams",
         "version": FORMAT_VERSION,
@@ -58,8 +60,11 @@ def _check_size(sizes: dict[str, int], path: str | os.PathLike[str]) -> None:
         )
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Open a model that `save` wrote. No code from the file is ever run."""
+def load(path: str | os.PathLike[str], modules: Mapping[str, Any] | None = None) -> Any:
+    """Open a model that `save` wrote. No code from the file is ever run.
+
+    So a network with your own encoders needs them as `modules`, by "encoder" or by column.
+    """
     _check_size({"": Path(path).stat().st_size}, path)
     content = Path(path).read_bytes()
     try:
@@ -75,14 +80,13 @@ def load(path: str | os.PathLike[str]) -> Any:
                 )
             if _seal(content[:-_SEAL]) != content[-_SEAL:]:
                 raise ValueError("it was altered after saving, since its checksum does not match")
-            if "estimator" not in manifest["model"]:
-                raise ValueError("it holds no estimator")
-            unread = {member.filename: member for member in archive.infolist()}
+            if "estimator" not in manifest["model"] or manifest["model"]["state"] is None:
+                raise ValueError("it holds no fitted estimator")
             # Each part is read once, so that the size limit bounds the memory.
-            return decode(
-                manifest["model"], lambda number: archive.read(unread.pop(f"parts/{number}"))
-            )
-    except ModelFileError:
+            model = decode(manifest["model"], cache(lambda n: archive.read(f"parts/{n}")))
+            model._attach(modules or {})
+            return model
+    except (ModelFileError, MissingExtraError):
         raise
     except (
         *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),

@@ -1,0 +1,105 @@
+"""The deep conditional transformation model of Campanella et al. (2022)."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from trams.core.arrays import Floats
+from trams.core.distribution import Distribution
+from trams.core.errors import InputError, check_choice
+from trams.data.rows import Rows
+from trams.data.table import Table
+from trams.deep.branches import Branch
+from trams.deep.estimator import DeepEstimator, Problem
+from trams.deep.heads import HEADS, Head
+from trams.deep.layers import Members
+from trams.deep.layout import Layout
+from trams.deep.linear_terms import errors_beside_network, polished_shift
+from trams.deep.loss import NegativeLogLikelihood
+from trams.deep.network import Network, weights_of
+from trams.deep.trained import Trained, inputs_of
+from trams.deep.training import Objective
+from trams.models.basis_choice import is_time
+from trams.models.fitted import Fitted
+from trams.models.results import evidence_of
+from trams.models.spec import Spec, checked_spec
+
+_BASIS_OPTIONS = ("basis", "order", "support", "log_first", "smoothing", "bounds")
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class DCTM(DeepEstimator):
+    """P(Y <= y | x) = F(h(y | x)), where a network gives each row's h.
+
+    `head` is one of `trams.deep.HEADS`; `Head` has their equations. The basis's options are those
+    of `trams.TransformationModel`: the "bernstein" heads use the default basis unless `order`,
+    `support` or `basis="bernstein"` is given.
+    """
+
+    head: str = "bernstein"
+    link: str = "logit"
+    basis: str | None = None
+    order: int | None = None
+    support: tuple[float, float] | None = None
+    log_first: bool | None = None
+    smoothing: float | None = None
+    bounds: tuple[float, float] | None = None
+
+    def _spec(self, rows: Rows) -> Spec:
+        check_choice("head", self.head, HEADS)
+        options = {name: getattr(self, name) for name in _BASIS_OPTIONS}
+        if self.log_first is None:  # times are modelled on the log scale, as in the paper
+            logarithmic = rows.outcome.kind == "Count" or is_time(rows.outcome, rows.table)
+            options["log_first"] = logarithmic and self.basis not in ("linear", "ordinal") and not self.bounds
+        if self.head.startswith("linear"):
+            options["basis"] = self.basis or "linear"
+            check_choice(f"basis for the head {self.head!r}", options["basis"], ("linear", "log"))
+        title = f"Deep transformation model, {self.head} head"
+        return checked_spec(title, self.link, 1.0, **options)
+
+    def _branches(self, layout: Layout, table: Table) -> list[Branch]:
+        return [] if self.head == "baseline" else super()._branches(layout, table)
+
+    def _head(self, width: int, baseline: Fitted, members: Members) -> Head:
+        return Head(self.head, width, baseline, members)
+
+    def _objective(self, problem: Problem, network: Network) -> Objective:
+        head: Any = network.head
+        sample, loss = problem.baseline.sample(problem.rows), NegativeLogLikelihood(self.link, "none")
+        strength = (evidence_of(problem.baseline).smoothing or 0.0) / problem.weights.sum()
+        return Objective(
+            head.encode(sample.response),
+            lambda outputs, targets, _: loss(outputs, targets),
+            (lambda: strength * head.roughness()) if strength else None,
+        )
+
+    def _finished(self, problem: Problem, weights: Floats) -> Trained:
+        baseline, inputs = problem.baseline, problem.inputs
+        if not len(baseline.predictor.shift):
+            return self._trained
+        network: Any = self.network_
+        response, columns = baseline.sample(problem.rows).response, inputs.linear[:, :-1].double().numpy()
+        outputs = self._outputs(inputs)
+        change = polished_shift(network.head.distribution(outputs), response, columns, weights)
+        with torch.no_grad():
+            network.beta += torch.tensor(change).float()[:, None].to(network.beta.device)
+        outputs[:, 0] += torch.tensor(columns @ change)
+        errors = None
+        if (weights == 1).all():
+            with torch.enable_grad():
+                loss = NegativeLogLikelihood(self.link, "sum", np.inf)
+                loss(outputs.requires_grad_(), network.head.encode(response)).backward()
+            features = self._outputs(inputs, features=True).double().numpy()
+            scores = outputs.grad.double().numpy()  # type: ignore[union-attr]
+            errors = errors_beside_network(scores, columns, features, problem.rows.groups)
+            errors /= baseline.predictor.shift.spread
+        return replace(self._trained, weights=weights_of(network), errors=errors)
+
+    def predict_distribution(self, X: Any) -> Distribution:
+        """One distribution for each row. The response need not be among the columns."""
+        inputs = inputs_of(self._trained.baseline, self._trained.branches, self._table(X))
+        head: Any = self.network_.head
+        return head.distribution(self._outputs(inputs))

@@ -1,0 +1,78 @@
+"""DeepSurv (Katzman et al. 2018): a network's log hazard ratio, by Cox's partial likelihood."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from trams.core.arrays import Floats
+from trams.core.distribution import Distribution
+from trams.core.errors import InputError
+from trams.data.columns import Numbers
+from trams.data.rows import Rows
+from trams.data.table import Table
+from trams.deep.estimator import DeepEstimator, Problem
+from trams.deep.layers import Dense, Members
+from trams.deep.loss import partial_likelihood_losses
+from trams.deep.network import Inputs, Network
+from trams.deep.trained import Trained, inputs_of
+from trams.deep.training import Objective
+from trams.models.fitted import Fitted
+from trams.models.fitting import fit_model
+from trams.models.spec import Spec, checked_spec
+
+_RISK = "network output"  # the name of an offset
+_MOST_ROWS_AT_RISK = 1024
+_OUT_OF_SAMPLE_WEIGHT = 1e-4  # so that the baseline of a bootstrap sample keeps every level
+
+
+@dataclass(eq=False, repr=False)
+class DeepSurv(DeepEstimator):
+    """A Cox model whose log hazard ratio is a network, for `Surv` responses.
+
+    The partial likelihood leaves the baseline open. So after training, a `Coxph` with the network
+    as its offset fits a smooth one, and the model predicts whole distributions like any other.
+    """
+
+    def _spec(self, rows: Rows) -> Spec:
+        if rows.outcome.kind != "Surv":
+            raise InputError("DeepSurv needs a Surv response. For any other, use DCTM.")
+        return checked_spec("DeepSurv", "cloglog", 1.0)
+
+    def _head(self, width: int, baseline: Fitted, members: Members) -> nn.Module:
+        return Dense(members, width, 1, zero=True)
+
+    def _objective(self, problem: Problem, network: Network) -> Objective:
+        response = problem.baseline.sample(problem.rows).response
+        exit_ = response.observed.lower
+        entry = response.truncation.lower if response.truncation else np.full(len(exit_), -np.inf)
+        ranks = np.unique([entry, exit_], return_inverse=True)[1].reshape(2, -1)
+        targets = torch.from_numpy(np.column_stack([*ranks, np.isfinite(response.observed.upper)]))
+        return Objective(
+            targets,
+            lambda outputs, own, weights: partial_likelihood_losses(outputs[..., 0], own, weights),
+            most_rows=_MOST_ROWS_AT_RISK,
+        )
+
+    def _with_risk(self, table: Table, inputs: Inputs) -> Table:
+        risk = self._outputs(replace(inputs, linear=torch.zeros_like(inputs.linear)))
+        return table.replacing(_RISK, Numbers(risk[:, 0].double().numpy()))
+
+    def _finished(self, problem: Problem, weights: Floats) -> Trained:
+        linear, is_plain = problem.layout.linear, (weights == 1).all()
+        formula = replace(linear, offsets=(*linear.offsets, f"offset(`{_RISK}`)"))
+        rows = replace(
+            problem.rows,
+            table=self._with_risk(problem.rows.table, problem.inputs),
+            weights=None if is_plain else np.maximum(weights, _OUT_OF_SAMPLE_WEIGHT * problem.weights),
+        )
+        return replace(self._trained, refitted=fit_model(problem.baseline.spec, formula, rows)[0])
+
+    def predict_distribution(self, X: Any) -> Distribution:
+        """One distribution for each row. The response need not be among the columns."""
+        trained, table = self._trained, self._table(X)
+        assert trained.refitted is not None
+        inputs = inputs_of(trained.baseline, trained.branches, table)
+        return trained.refitted.distribution(self._with_risk(table, inputs))

@@ -1,0 +1,77 @@
+"""A formula's terms as a network's inputs. Missing values, constants and collinearity are fine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from trams.core.arrays import Floats, Ints
+from trams.core.errors import InputError
+from trams.data import limits
+from trams.data.columns import Labels
+from trams.data.design import Design
+from trams.data.formula import Term, variables_of
+from trams.data.table import Table
+
+_FREE_TEXT = 60  # characters in the average level
+
+
+@dataclass(frozen=True)
+class Features:
+    """One design for each term, so that a missing value costs a row only that term."""
+
+    numeric: tuple[Design, ...]
+    factors: tuple[Design, ...]
+
+    @classmethod
+    def learn(cls, terms: Sequence[Term], table: Table) -> "Features":
+        numeric, factors = [], []
+        for term in terms:
+            names = variables_of(term)
+            for name in names:
+                _refuse_free_text(name, table)
+            rows = np.flatnonzero(table.complete(names))
+            if rows.size:
+                design = Design.learn([(), term], table.take(names, rows), None, intercept=False)
+                is_factor = len(term) == 1 and design.factors[0].levels is not None
+                (factors if is_factor else numeric).append(design)
+        n_columns = sum(len(design.names) for design in numeric)
+        limits.check_limit("numeric features", n_columns, limits.DESIGN_COLUMNS)
+        return cls(tuple(numeric), tuple(factors))
+
+    @property
+    def n_levels(self) -> list[int]:
+        return [len(design.factors[0].levels or ()) for design in self.factors]
+
+    def numbers(self, table: Table) -> Floats:
+        """(rows, columns), with NaN where a value is missing."""
+        blocks = [np.empty((len(table), 0))]
+        for design in self.numeric:
+            rows, part = _complete(design, table)
+            blocks.append(np.full((len(table), len(design.names)), np.nan))
+            blocks[-1][rows] = np.column_stack(design.columns(part))
+        return np.hstack(blocks)
+
+    def codes(self, table: Table) -> Ints:
+        """(rows, factors), with -1 where a level is missing."""
+        codes = np.full((len(table), len(self.factors)), -1)
+        for column, design in zip(codes.T, self.factors, strict=True):
+            rows, part = _complete(design, table)
+            if rows.size:
+                column[rows] = design.factors[0].codes(design.values(part)[0], part)
+        return codes
+
+
+def _complete(design: Design, table: Table) -> tuple[Ints, Table]:
+    rows = np.flatnonzero(table.complete(design.variables))
+    return rows, table.take(design.variables, None if len(rows) == len(table) else rows)
+
+
+def _refuse_free_text(name: str, table: Table) -> None:
+    column = table[name]
+    if isinstance(column, Labels) and not column.declared and len(column.levels) > 20:
+        if np.mean([len(str(level)) for level in column.levels]) > _FREE_TEXT:
+            raise InputError(
+                f"Column {name!r} holds free text. Give it an encoder, as in "
+                f"inputs={{{name!r}: Pretrained('sentence-transformers/all-MiniLM-L6-v2')}}."
+            )

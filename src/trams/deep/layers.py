@@ -1,0 +1,67 @@
+"""Layers that can hold all the members of an ensemble at once.
+
+`members` is () for one network and (m,) for m of them. It leads the shape of every parameter and
+every activation, so one matrix product serves all members, and member i's state is `tensor[i]`.
+"""
+
+import torch
+from torch import Tensor, nn
+
+Members = tuple[int, ...]
+
+
+class Dense(nn.Module):
+    def __init__(self, members: Members, n_in: int, n_out: int, zero: bool = False) -> None:
+        super().__init__()
+        reach = 0.0 if zero else max(n_in, 1) ** -0.5
+        self.weight = nn.Parameter(torch.empty(*members, n_in, n_out).uniform_(-reach, reach))
+        self.bias = nn.Parameter(torch.empty(*members, 1, n_out).uniform_(-reach, reach))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return affine(x, self.weight, self.bias)
+
+
+def affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return torch.addmm(bias, x, weight) if x.ndim == 2 else torch.baddbmm(bias, x, weight)
+
+
+class BatchNorm(nn.Module):
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, members: Members, width: int) -> None:
+        super().__init__()
+        self.gain = nn.Parameter(torch.ones(*members, width))
+        self.bias = nn.Parameter(torch.zeros(*members, width))
+        self.register_buffer("mean", torch.zeros(*members, width))
+        self.register_buffer("variance", torch.ones(*members, width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        by_row = x.movedim(-2, 0)
+        mean, variance, gain, bias = (t.view(-1) for t in (self.mean, self.variance, self.gain, self.bias))
+        normal = nn.functional.batch_norm(by_row.flatten(1), mean, variance, gain, bias, self.training)
+        return normal.view(by_row.shape).movedim(0, -2)
+
+
+class Embedding(nn.Module):
+    """One table for several factors, whose codes do not overlap. Code 0 is a missing value."""
+
+    def __init__(self, members: Members, n_codes: int, width: int) -> None:
+        super().__init__()
+        # From zero, a level that a member never sees predicts as the average level.
+        self.weight = nn.Parameter(torch.zeros(*members, n_codes, width))
+
+    def forward(self, codes: Tensor) -> Tensor:
+        index = codes.flatten(-2).unsqueeze(-1).expand(*codes.shape[:-2], -1, self.weight.shape[-1])
+        return self.weight.gather(-2, index).view(*codes.shape[:-1], -1)
+
+
+def perceptron(
+    members: Members, n_in: int, hidden: tuple[int, ...], dropout: float, batch_norm: bool = False
+) -> nn.Sequential:
+    layers = nn.Sequential()
+    for before, width in zip((n_in, *hidden), hidden, strict=False):
+        layers.extend([Dense(members, before, width), nn.ReLU(inplace=True)])
+        layers.extend([BatchNorm(members, width)] if batch_norm else [])
+        layers.append(nn.Dropout(dropout))
+    return layers

@@ -1,0 +1,125 @@
+"""The core's row likelihood as a PyTorch loss, and Cox's partial likelihood."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from trams.core.arrays import Array, Floats, namespace
+from trams.core.bases import Basis
+from trams.core.errors import check_choice
+from trams.core.links import LINKS, Link
+from trams.core.response import Kind, Response
+from trams.core.row_likelihood import row_terms
+from trams.data import limits
+
+_CODES = {kind: code for code, kind in enumerate(Kind, start=1)}
+_CHUNK_ROWS = 20_000
+
+
+@np.errstate(all="ignore")
+def encode_targets(basis: Basis, to_theta: Floats, response: Response) -> Tensor:
+    """(rows, terms, 2, K + 1), where the terms are the observation and any truncation.
+
+    A term's two lines turn a head's coefficients into the row likelihood's `h` and `rise`. The
+    last column holds the term's kind, or 0 for none, and the log of the axis's slope.
+    """
+    shape = len(response), 1 + (response.truncation is not None), 2, basis.size + 1
+    limits.check_limit("values in the encoded response", math.prod(shape), limits.DEEP_TARGETS)
+    targets = np.zeros(shape, np.float32)
+    for kind, found, bounds, sign in response.terms():
+        for rows in np.array_split(found, 1 + len(found) // _CHUNK_ROWS):
+            own, term = bounds.take(rows), targets[:, int(sign < 0)]
+            value, rise = basis.bound_terms(kind, own, lambda t: basis.design(t, 0, basis.size))
+            term[rows, 0, :-1], term[rows, 0, -1] = value.T @ to_theta, _CODES[kind]
+            if rise is not None:
+                term[rows, 1, 1:-1] = np.maximum(rise.T @ to_theta[:, 1:], 0)
+            if kind is Kind.EXACT:
+                term[rows, 1, -1] = np.log(basis.axis.slope(own.lower))
+    return torch.from_numpy(targets)
+
+
+class NegativeLogLikelihood(nn.Module):
+    """`loss(head(features), targets)`, on the response's own scale and in double precision.
+
+    `link` must be the head's. With `reduction="none"` it gives each row's loss. A row whose
+    derivative by h exceeds `max_row_gradient` has its gradient scaled down to that, since under
+    the cloglog link it grows as exp(h). The loss itself is never clipped.
+    """
+
+    def __init__(
+        self, link: str | Link, reduction: str = "mean", max_row_gradient: float = 100.0
+    ) -> None:
+        super().__init__()
+        name = link.name if isinstance(link, Link) else link
+        check_choice("link", name, LINKS)
+        check_choice("reduction", reduction, ("mean", "sum", "none"))
+        self.link, self.reduction, self.max_row_gradient = LINKS[name], reduction, max_row_gradient
+
+    def forward(self, coefficients: Tensor, targets: Tensor) -> Tensor:
+        losses = _RowLosses.apply(coefficients, targets, self.link, self.max_row_gradient)  # type: ignore[no-untyped-call]
+        return losses if self.reduction == "none" else getattr(losses, self.reduction)()
+
+
+class _RowLosses(torch.autograd.Function):
+    """The derivatives are the core's own: autograd would meet NaN in its unused branches."""
+
+    @staticmethod
+    def forward(ctx: Any, coefficients: Tensor, targets: Tensor, link: Link, most: float) -> Tensor:
+        design = targets[..., :-1].flatten(-3, -2)
+        arguments = (design * coefficients.unsqueeze(-2)).sum(-1).view(-1, *targets.shape[-3:-1])
+        pair = arguments, targets[..., -1].reshape(arguments.shape)
+        if arguments.is_cuda:
+            value, slopes = row_values(link, *(part.double() for part in pair), most)
+        else:  # NumPy spends far less on each call
+            found = row_values(link, *(part.cpu().numpy().astype(float) for part in pair), most)
+            value, slopes = map(torch.from_numpy, found)
+        ctx.save_for_backward(design, slopes.to(coefficients.dtype).to(design.device))
+        exact = torch.float32 if design.is_mps else torch.float64
+        return -value.to(exact).to(design.device).view(coefficients.shape[:-1])
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, by_loss: Tensor) -> tuple[Tensor, None, None, None]:
+        design, slopes = ctx.saved_tensors
+        weights = slopes.view(design.shape[:-1]) * -by_loss.unsqueeze(-1).to(slopes.dtype)
+        return (design * weights.unsqueeze(-1)).sum(-2), None, None, None
+
+
+@np.errstate(all="ignore")
+def row_values(link: Link, arguments: Array, notes: Array, most: float) -> tuple[Array, Array]:
+    """Each row's log-likelihood, and its derivatives by the (rows, terms, 2) arguments."""
+    xp = namespace(arguments)
+    h, rise, codes = (xp.reshape(a, (-1,)) for a in (arguments[..., 0], arguments[..., 1], notes[..., 0]))
+    value, by_h, by_rise = (xp.zeros_like(h) for _ in range(3))
+    for kind, code in _CODES.items():
+        (rows,) = xp.nonzero(codes == code)
+        if len(rows):
+            terms = row_terms(link, kind, h[rows], rise[rows])
+            value[rows], by_h[rows] = terms.value, terms.d_h
+            if terms.d_r is not None:
+                by_rise[rows] = terms.d_r
+    value, by_h = (xp.reshape(part, arguments.shape[:2]) for part in (value, by_h))
+    slopes = xp.stack([by_h, xp.reshape(by_rise, by_h.shape)], axis=-1)
+    total, size = value[:, 0] + notes[:, 0, 1], xp.abs(by_h[:, 0])
+    if arguments.shape[1] > 1:
+        total, size = total - value[:, 1], xp.maximum(size, xp.abs(by_h[:, 1]))
+        slopes[:, 1] *= -1
+    if xp.any(size > most):
+        slopes *= xp.where(size > most, most / size, 1.0)[:, None, None]
+    return total, slopes
+
+
+def partial_likelihood_losses(risk: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+    """Each row's part in minus Breslow's log partial likelihood, with the batch as the risk set.
+
+    `targets` holds the ranks of each row's entry and exit, and whether it ends in an event.
+    """
+    entry, exit_, event = targets.unbind(-1)
+    at_risk = (entry.unsqueeze(-2) < exit_.unsqueeze(-1)) & (exit_.unsqueeze(-2) >= exit_.unsqueeze(-1))
+    log_weights = weights.clamp(min=1e-30).log()
+    rivals = (risk + log_weights).unsqueeze(-2).masked_fill(~at_risk, -1e30)
+    return torch.where(event > 0, rivals.logsumexp(-1) - risk, 0.0)

@@ -1,0 +1,71 @@
+"""Encoders, a head and the linear terms, joined."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import safetensors.torch
+import torch
+from lightning_fabric import Fabric
+from torch import Tensor, nn
+
+from trams.core.arrays import Floats
+from trams.deep.branches import Source
+from trams.deep.layers import Members
+
+
+class Network(nn.Module):
+    """The head's first output is the level of h, to which linear terms and offsets add."""
+
+    def __init__(
+        self, encoders: Sequence[nn.Module], head: nn.Module, beta: Floats, members: Members
+    ) -> None:
+        super().__init__()
+        self.encoders, self.head = nn.ModuleList(encoders), head
+        self.beta = nn.Parameter(torch.tensor(beta).float()[:, None].repeat(*members, 1, 1))
+
+    def features(self, inputs: Sequence[tuple[Any, ...]], linear: Tensor) -> Tensor:
+        parts = [encoder(*own) for encoder, own in zip(self.encoders, inputs, strict=True)]
+        return parts[0] if len(parts) == 1 else torch.cat([linear[..., :0], *parts], dim=-1)
+
+    def forward(self, inputs: Sequence[tuple[Any, ...]], linear: Tensor) -> Tensor:
+        """`linear` holds the linear terms' columns and then the offset, or has no columns."""
+        outputs = self.head(self.features(inputs, linear))
+        if not linear.shape[-1]:
+            return outputs
+        shift = linear[..., :-1] @ self.beta + linear[..., -1:]
+        return outputs + nn.functional.pad(shift, (0, outputs.shape[-1] - 1))
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A network's arguments for all rows of a table."""
+
+    sources: Sequence[Source]
+    linear: Tensor
+
+    def __len__(self) -> int:
+        return len(self.linear)
+
+    def batch(self, rows: Tensor, device: torch.device) -> tuple[list[tuple[Any, ...]], Tensor]:
+        parts, linear = [source.batch(rows) for source in self.sources], self.linear[rows]
+        if device.type == "cpu":
+            return parts, linear
+        moved = [tuple(p.to(device) if isinstance(p, Tensor) else p for p in own) for own in parts]
+        return moved, linear.to(device)
+
+
+def best_device(accelerator: str = "auto") -> torch.device:
+    return Fabric(accelerator=accelerator, devices=1).device
+
+
+def weights_of(module: nn.Module) -> bytes:
+    return to_safetensors(module.state_dict())
+
+
+def to_safetensors(tensors: dict[str, Tensor]) -> bytes:
+    # Copies, since safetensors refuses tensors that share memory.
+    layout = torch.contiguous_format
+    return safetensors.torch.save(
+        {name: t.detach().cpu().clone(memory_format=layout) for name, t in tensors.items()}
+    )

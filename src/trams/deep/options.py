@@ -1,0 +1,110 @@
+"""The options of training, and the defaults that follow from the inputs."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from trams.core.arrays import Bools, Ints
+from trams.core.errors import InputError, check_choice, check_count
+from trams.deep.branches import Branch
+from trams.deep.mlp import TableBranch
+from trams.deep.optimizers import Schedule
+
+_PAPER_RATES = 1e-3, 1e-2  # of the encoder and the head, under SGD
+_HEAD_RATE = float(os.environ.get("HR",3e-3))
+_LINEAR_RATE = 3e-2
+_LINEAR_STEPS = 1500
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class TrainingOptions:
+    """Options that are left out follow from the inputs.
+
+    Parameters
+    ----------
+    optimizer
+        "adamw", which also averages its recent steps, or plain "sgd" as in the paper.
+    learning_rate, head_learning_rate
+        Of the encoders, and of the head with the linear terms.
+    weight_decay
+        Of the weight matrices.
+    validation_fraction, patience
+        The share of rows that is held out, and the epochs to wait for a better loss on them. With
+        a share of 0, training runs all of `max_epochs` while the rates fall to 0.
+    device
+        "auto", "cpu", "cuda" or "mps".
+    checkpoint
+        A folder to save to after each epoch. The same fit, started again, resumes from it.
+    progress
+        Whether to show a bar. Left out, it shows in a terminal or a notebook.
+    """
+
+    optimizer: str = "adamw"
+    learning_rate: float | None = None
+    head_learning_rate: float | None = None
+    weight_decay: float | None = None
+    batch_size: int | None = None
+    max_epochs: int | None = None
+    validation_fraction: float | None = None
+    patience: int = 10
+    device: str = "auto"
+    checkpoint: str | os.PathLike[str] | None = None
+    progress: bool | None = None
+    random_state: Any = None
+
+    def _check_training_options(self) -> None:
+        check_choice("optimizer", self.optimizer, ("adamw", "sgd"))
+        check_choice("device", self.device, ("auto", "cpu", "cuda", "mps"))
+        check_count("patience", self.patience)
+        for name, least in (("batch_size", 2), ("max_epochs", 0)):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name), least)
+        for name in ("learning_rate", "head_learning_rate", "weight_decay", "validation_fraction"):
+            value, top = getattr(self, name), 1 if name == "validation_fraction" else math.inf
+            if value is not None and not (isinstance(value, Real) and 0 <= float(value) < top):
+                raise InputError(f"{name} must be at least 0 and below {top}, not {value!r}.")
+
+    def _held_out(self, groups: Ints | None, n_rows: int, branches: Sequence[Branch], seed: int) -> Bools:
+        share = _given(self.validation_fraction, 0.0 if _is_linear(branches) else 0.2)
+        units = np.arange(n_rows) if groups is None else np.unique(groups, return_inverse=True)[1]
+        n_units = int(units.max()) + 1
+        n_held = math.ceil(share * n_units)
+        if n_held >= n_units:
+            raise InputError("There are too few rows or groups to hold some out. Use more.")
+        return np.random.default_rng(seed).permutation(n_units)[units] < n_held
+
+    def _schedule(self, branches: Sequence[Branch], n_rows: int, validated: bool) -> Schedule:
+        is_linear, sgd = _is_linear(branches), self.optimizer == "sgd"
+        size = min((branch.batch_size for branch in branches), default=256)
+        size = _given(self.batch_size, min(size, max(16, n_rows // int(os.environ.get("NB",4)))))
+        head_rate = _PAPER_RATES[1] if sgd else _LINEAR_RATE if is_linear else _HEAD_RATE
+        steps = math.ceil(n_rows / size)
+        epochs = 300 if validated else max(30, _LINEAR_STEPS // steps) if is_linear else 30
+        return Schedule(
+            optimizer=self.optimizer,
+            encoder_rates=tuple(
+                _given(self.learning_rate, _PAPER_RATES[0] if sgd else branch.learning_rate)
+                for branch in branches
+            ),
+            head_rate=_given(self.head_learning_rate, head_rate),
+            weight_decay=_given(self.weight_decay, 0.0 if sgd or is_linear else 0.01),
+            batch_size=size,
+            max_epochs=_given(self.max_epochs, epochs),
+            patience=self.patience,
+            anneals=not validated,
+            device=self.device,
+        )
+
+
+def _given(value: Any, default: Any) -> Any:
+    return default if value is None else value
+
+
+def _is_linear(branches: Sequence[Branch]) -> bool:
+    """Such a model is trained to its maximum likelihood, like its twin."""
+    return all(isinstance(branch, TableBranch) and not branch.options.hidden for branch in branches)

@@ -1,0 +1,191 @@
+"""The training loop, for one network or a stack of members."""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from lightning_fabric import Fabric
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from trams.core.arrays import Floats
+from trams.core.errors import ConvergenceError
+from trams.deep.branches import Tensors
+from trams.deep.network import Inputs, Network, to_safetensors, weights_of
+from trams.deep.optimizers import Schedule, WeightAverage, make_optimizer
+from trams.storage.atomic import write_atomically
+
+
+@dataclass(frozen=True)
+class Objective:
+    """`losses` maps the network's output, the targets and the weights to each row's loss."""
+
+    targets: Tensor
+    losses: Callable[[Tensor, Tensor, Tensor], Tensor]
+    penalty: Callable[[], Tensor] | None = None
+    most_rows: int = 2**62  # that one call of `losses` may take
+
+
+@dataclass(frozen=True)
+class Share:
+    """Each member's rows and their weights, padded to one length with rows of no weight."""
+
+    rows: Tensor
+    weights: Tensor
+
+    @classmethod
+    def of(cls, weights: Floats, stacked: bool) -> "Share":
+        """From (members, all rows). The result's weights average 1 for each member."""
+        used = [np.flatnonzero(own) for own in weights]
+        length = max(map(len, used))
+        rows = np.stack([np.resize(own, length) for own in used]).astype(np.int64)
+        taken = np.take_along_axis(weights, rows, 1) * [np.arange(length) < len(u) for u in used]
+        taken = taken * length / np.maximum(taken.sum(axis=1, keepdims=True), 1e-300)
+        pair = torch.from_numpy(rows), torch.from_numpy(taken).float()
+        return cls(*pair) if stacked else cls(pair[0][0], pair[1][0])
+
+    def __len__(self) -> int:
+        return self.rows.shape[-1]
+
+    def batches(self, size: int, shuffled: bool) -> Iterator[tuple[Tensor, Tensor]]:
+        """Of nearly equal size, so that none is too small for batch normalisation."""
+        order = torch.randperm(len(self)) if shuffled else torch.arange(len(self))
+        for part in order.tensor_split(max(1, min(math.ceil(len(self) / size), len(self) // 2))):
+            yield self.rows[..., part], self.weights[..., part]
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Random numbers of our own, which leave the caller's stream as it was."""
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        torch.manual_seed(seed)
+        yield
+
+
+class Trainer:
+    def __init__(
+        self,
+        network: Network,
+        inputs: Inputs,
+        objective: Objective,
+        shares: tuple[Share, Share],
+        schedule: Schedule,
+        seed: int,
+    ) -> None:
+        self.inputs, self.objective, self.schedule, self.seed = inputs, objective, schedule, seed
+        self.fitted_rows, self.held_out = shares
+        self.targets = Tensors((objective.targets,))
+        self.fabric = Fabric(accelerator=schedule.device, devices=1)
+        self.network = self.fabric.to_device(network)
+        self.optimizer = make_optimizer(network, schedule)
+        self.module = self.fabric.setup_module(network)
+        self.average = WeightAverage(network, schedule.averages)
+        self.best = {name: tensor.clone() for name, tensor in network.state_dict().items()}
+        self.history = torch.empty(0, 2, math.prod(self.fitted_rows.rows.shape[:-1]), dtype=torch.float64)
+
+    def run(self, progress: bool | None, checkpoints: Path | None) -> Floats:
+        """Leave each member at its best epoch, and give the losses, (epochs, 2, members)."""
+        path = checkpoints and checkpoints / f"{self._fingerprint()}.safetensors"
+        if path and path.exists():
+            self._resume(safetensors.torch.load(path.read_bytes()))
+        hidden = None if progress is None else not progress
+        total, done = self.schedule.max_epochs + 1, len(self.history)
+        with tqdm(total=total, initial=done, unit="epoch", disable=hidden, leave=False) as bar:
+            while len(self.history) < total and not self._has_stalled():
+                losses = self._epoch(len(self.history))
+                if path:
+                    write_atomically(path, to_safetensors(self._state()))
+                bar.set_postfix(loss=f"{losses[int(len(self.held_out) > 0)].mean():.4f}", refresh=False)
+                bar.update()
+        self.network.load_state_dict(self.best)
+        self.network.eval().cpu()
+        return self.history.numpy()
+
+    def _epoch(self, epoch: int) -> Tensor:
+        """Epoch 0 only measures the start, so that a network that learns nothing keeps it."""
+        losses = torch.full(self.history.shape[1:], math.nan, dtype=torch.float64)
+        if epoch:
+            with seeded(self.seed + epoch):  # so that a resumed run needs no generator's state
+                losses[0] = self._train(epoch)
+            if not losses[0].isfinite().all():
+                raise ConvergenceError(
+                    f"The loss is not finite in epoch {epoch}. Lower the learning rates."
+                )
+        with self.average.in_use(), torch.no_grad():
+            improved = torch.ones(losses.shape[1], dtype=torch.bool)
+            if len(self.held_out):
+                losses[1] = self._held_out_loss()
+                improved = (losses[1] < self.history[:, 1]).all(dim=0)
+            if improved.any():
+                for name, tensor in self.network.state_dict().items():
+                    own = improved if self.fitted_rows.rows.ndim > 1 else ...
+                    self.best[name][own] = tensor[own]
+        self.history = torch.cat([self.history, losses[None]])
+        return losses
+
+    def _summed_losses(self, rows: Tensor, weights: Tensor) -> Tensor:
+        device = self.fabric.device
+        outputs, weights = self.module(*self.inputs.batch(rows, device)), weights.to(device)
+        targets = self.targets.batch(rows)[0].to(device)
+        return (self.objective.losses(outputs, targets, weights) * weights).sum(-1)
+
+    def _train(self, epoch: int) -> Tensor:
+        self.network.train()
+        for group in self.optimizer.param_groups:
+            group["lr"] = group["peak"] * self.schedule.share_of_rate(epoch)
+        sums = []
+        for rows, weights in self.fitted_rows.batches(self.schedule.batch_size, shuffled=True):
+            summed = self._summed_losses(rows, weights)
+            loss = summed.sum() / rows.shape[-1]
+            self.fabric.backward(loss + self.objective.penalty() if self.objective.penalty else loss)
+            self.optimizer.step()
+            self.optimizer.zero_grad()
+            self.average.update()
+            sums.append(summed.detach())
+        return torch.stack(sums).sum(0).cpu() / len(self.fitted_rows)
+
+    def _held_out_loss(self) -> Tensor:
+        self.network.eval()
+        size = min(4 * self.schedule.batch_size, self.objective.most_rows)
+        sums = [self._summed_losses(*batch) for batch in self.held_out.batches(size, False)]
+        return torch.stack(sums).sum(0).cpu().nan_to_num(math.inf) / len(self.held_out)
+
+    def _has_stalled(self) -> bool:
+        if not len(self.held_out) or not len(self.history):
+            return False
+        latest_best = int(self.history[:, 1].argmin(dim=0).max())
+        return len(self.history) - 1 - latest_best >= self.schedule.patience
+
+    def _fingerprint(self) -> str:
+        shares = (part for share in (self.fitted_rows, self.held_out) for part in vars(share).values())
+        tensors = Tensors((self.objective.targets, self.inputs.linear, *shares))
+        digest = hashlib.sha256(f"{self.schedule} {self.seed} {self.network}".encode())
+        for source in (tensors, *self.inputs.sources):
+            digest.update(source.identity())
+        digest.update(weights_of(self.network))
+        return digest.hexdigest()[:24]
+
+    def _state(self) -> dict[str, Tensor]:
+        parts = {"now": self.network.state_dict(), "best": self.best, "average": self.average.state}
+        parts |= {f"step {i}": own for i, own in self.optimizer.state_dict()["state"].items()}
+        flat = {f"{part}/{key}": t for part, own in parts.items() for key, t in own.items()}
+        return flat | {"history/": self.history}
+
+    def _resume(self, flat: dict[str, Tensor]) -> None:
+        parts: dict[str, dict[str, Tensor]] = {"average": {}}
+        for name, tensor in flat.items():
+            part, _, key = name.partition("/")
+            parts.setdefault(part, {})[key] = tensor
+        self.history = parts["history"][""]
+        self.network.load_state_dict(parts["now"])
+        for target, source in ((self.best, parts["best"]), (self.average.state, parts["average"])):
+            for key, tensor in source.items():
+                target[key].copy_(tensor)
+        steps = {int(part[5:]): own for part, own in parts.items() if part.startswith("step ")}
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": steps})

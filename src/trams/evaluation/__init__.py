@@ -1,0 +1,1 @@
+"""Scores, cross-validated comparison and ensembles, for any estimator."""

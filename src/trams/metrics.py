@@ -1,0 +1,155 @@
+"""Scores of predicted distributions.
+
+Each takes `model.predict_distribution(new)` and the observed `y`: an array, `trams.Surv(...)`,
+`trams.Interval(...)`, a record array, or `model.response(new)`. Incomplete rows are left out.
+`censoring` is a response from which to estimate the censoring curve; it defaults to `y`.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from trams.core.arrays import Floats
+from trams.core.distribution import Distribution
+from trams.core.domain import as_floats
+from trams.core.errors import InputError, check_count
+from trams.core.response import Response
+from trams.evaluation import calibration as _calibration
+from trams.evaluation import squared_errors
+from trams.evaluation.censoring import Times, inverse
+from trams.evaluation.concordance import Pairs, antolini, ranks_of
+from trams.evaluation.held_out import Tally, complete_rows, response_of
+
+__all__ = [
+    "antolini_concordance",
+    "brier_score",
+    "calibration",
+    "concordance",
+    "crps",
+    "d_calibration",
+    "integrated_brier_score",
+    "log_score",
+    "survival_crps",
+    "uno_concordance",
+]
+
+
+def log_score(distribution: Distribution, y: Any) -> float:
+    """The mean log-likelihood. Higher is better."""
+    distribution, response = complete_rows(distribution, y)
+    return float(distribution.log_likelihood(response).mean())
+
+
+def crps(
+    distribution: Distribution, y: Any, *, horizon: float | None = None, censoring: Any = None
+) -> float:
+    """The continuous ranked probability score: the Brier score's integral. Lower is better.
+
+    Under censoring it ends at `horizon`, by default the 90% quantile of the observed times.
+    """
+    distribution, response = complete_rows(distribution, y)
+    reference = _reference(censoring, response)
+    return float(squared_errors.proper_crps(distribution, response, reference, horizon).mean())
+
+
+def survival_crps(distribution: Distribution, y: Any) -> float:
+    """The censored CRPS of Avati et al. (2020), which Campanella et al. (2022) report.
+
+    It is not proper: under censoring it favours predictions that are too early.
+    """
+    distribution, response = complete_rows(distribution, y)
+    return float(squared_errors.unweighted_crps(distribution, response).mean())
+
+
+def brier_score(
+    distribution: Distribution, y: Any, times: ArrayLike, *, censoring: Any = None
+) -> Any:
+    """The mean squared error of P(Y > t), at one time or at each of several. Lower is better."""
+    distribution, response = complete_rows(distribution, y)
+    at = _finite(times, "times")
+    scores = squared_errors.brier(
+        distribution, response, _reference(censoring, response), at.ravel()
+    )
+    return scores.mean(axis=0) if at.ndim else float(scores.mean())
+
+
+def integrated_brier_score(
+    distribution: Distribution, y: Any, times: ArrayLike | None = None, *, censoring: Any = None
+) -> float:
+    """The Brier score's average over `times`, by the trapezoid rule. Lower is better.
+
+    By default there are 100 times, from the 5% to the 90% quantile of the observed ones.
+    """
+    distribution, response = complete_rows(distribution, y)
+    at = None if times is None else np.unique(_finite(times, "times"))
+    reference = _reference(censoring, response)
+    return float(squared_errors.integrated_brier(distribution, response, reference, at).mean())
+
+
+def concordance(risk: Distribution | ArrayLike, y: Any) -> float:
+    """Harrell's C of a distribution's `risk()`, or of numbers that are high for earlier events."""
+    values, response = _risks(risk, y)
+    return Tally(*Pairs(response).as_earlier(ranks_of(values))).value
+
+
+def uno_concordance(
+    risk: Distribution | ArrayLike, y: Any, *, horizon: float = np.inf, censoring: Any = None
+) -> float:
+    """Uno's C, which weights the events before `horizon` so that censoring does not bias it."""
+    values, response = _risks(risk, y)
+    Times.of(response)
+    pairs, curve = Pairs(response), Times.of(_reference(censoring, response)).uncensored_share()
+    gains, counts = pairs.as_earlier(ranks_of(values))
+    used = (pairs.end < horizon) & (counts > 0)
+    weights = inverse(curve.before(pairs.end[used])) ** 2
+    return Tally(gains[used] * weights, counts[used] * weights).value
+
+
+def antolini_concordance(distribution: Distribution, y: Any) -> float:
+    """Time-dependent concordance, which compares two survival curves at the earlier event."""
+    return antolini(*complete_rows(distribution, y)).value
+
+
+def calibration(distribution: Distribution, y: Any, time: float, *, bins: int = 10) -> pd.DataFrame:
+    """P(Y <= time) in groups of rising predicted risk, beside its Kaplan-Meier estimate."""
+    check_count("bins", bins, most=1000)
+    distribution, response = complete_rows(distribution, y)
+    at = float(_finite(time, "time"))
+    return _calibration.by_risk_group(distribution.cdf(at), Times.of(response), at, bins)
+
+
+def d_calibration(
+    distribution: Distribution, y: Any, *, bins: int = 10
+) -> _calibration.DCalibration:
+    """The histogram of F(Y), which is flat for a calibrated model, with a chi-squared test.
+
+    A censored row is spread over its bins, which makes the test conservative.
+    """
+    check_count("bins", bins, least=2, most=1000)
+    return _calibration.d_calibration(*complete_rows(distribution, y), bins)
+
+
+def _reference(censoring: Any, response: Response) -> Response:
+    return response if censoring is None else response_of(censoring)[0]
+
+
+def _finite(values: ArrayLike, what: str) -> Floats:
+    numbers = as_floats(values, what)
+    if not numbers.size or not np.isfinite(numbers).all():
+        raise InputError(f"{what} must be finite numbers.")
+    return numbers
+
+
+def _risks(risk: Distribution | ArrayLike, y: Any) -> tuple[Floats, Response]:
+    if isinstance(risk, Distribution):
+        distribution, response = complete_rows(risk, y)
+        return distribution.risk(), response
+    values, (response, rows) = as_floats(risk, "Risks"), response_of(y)
+    if values.shape != (len(y),):
+        raise InputError(
+            f"Give one risk for each of the {len(y):,} rows, not shape {values.shape}."
+        )
+    known = np.flatnonzero(~np.isnan(values[rows]))
+    return values[rows[known]], response.take(known)
