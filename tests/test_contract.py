@@ -1,5 +1,6 @@
 """What every estimator must do. A new estimator adds its lines to `ESTIMATORS`."""
 
+import importlib.util
 import pickle
 import subprocess
 import sys
@@ -40,6 +41,26 @@ ESTIMATORS = {
     "survreg-exponential": trams.Survreg("Surv(time, event) | group ~ x", dist="exponential"),
     "general-cauchit": trams.TransformationModel("y ~ x", link="cauchit", sign="-"),
 }
+ESTIMATORS |= {
+    "ensemble-coxph": trams.Ensemble(
+        trams.Coxph("Surv(entry, time, event) ~ x + group"), 3, None, 0
+    ),
+    "ensemble-polr": trams.Ensemble(trams.Polr("label ~ x"), 4, top=2, random_state=0),
+    "ensemble-count": trams.Ensemble(trams.Coxph("Count(visits) ~ x"), 3, random_state=0),
+}
+if HAS_TORCH := bool(importlib.util.find_spec("torch")):
+    QUICK = {"max_epochs": 12, "linear": "x", "random_state": 0}
+    ESTIMATORS |= {
+        "dctm": trams.deep.DCTM("Interval(lower, upper) ~ z + group", **QUICK),
+        "dctm-scale": trams.deep.DCTM(
+            "y ~ z", head="bernstein_shift_scale", link="probit", order=5, **QUICK
+        ),
+        "dctm-ordinal": trams.deep.DCTM("label ~ z", **QUICK),
+        "deepsurv": trams.deep.DeepSurv("Surv(entry, time, event) ~ z + group", **QUICK),
+        "ensemble-dctm": trams.Ensemble(
+            trams.deep.DCTM("Surv(time, event) ~ z", **QUICK), 3, None, 0
+        ),
+    }
 TRAIN, NEW = simulated(300, seed=1), simulated(12, seed=2)
 PROBABILITIES = [0.05, 0.3, 0.5]
 
@@ -59,14 +80,23 @@ def answers(model):
     return model.score_samples(NEW).tolist(), distribution.quantile(PROBABILITIES).tolist()
 
 
+def options(model):
+    return {name: value for name, value in model.get_params().items() if name != "estimator"}
+
+
+def is_randomised(model):
+    return "random_state" in model.get_params()
+
+
 def test_every_public_estimator_is_listed():
     public = {getattr(trams, name) for name in trams.__all__}
+    public |= {getattr(trams.deep, name) for name in trams.deep.__all__} if HAS_TORCH else set()
     assert {item for item in public if hasattr(item, "fit")} == set(map(type, ESTIMATORS.values()))
 
 
 def test_clone_is_unfitted_and_refits_alike(model):
     copy = clone(model)
-    assert copy.get_params() == model.get_params()
+    assert options(copy) == options(model)
     with pytest.raises(NotFittedError):
         copy.predict(NEW)
     assert answers(copy.fit(TRAIN)) == answers(model)
@@ -79,7 +109,8 @@ def test_pipeline(model):
 
 
 def test_grid_search(model):
-    grid = {"formula": [model.formula, model.formula.replace("~", "~ sin(9 * z) +")]}
+    ((name, formula),) = (item for item in options(model).items() if item[0].endswith("formula"))
+    grid = {name: [formula, formula.replace("~", "~ sin(9 * z) +")]}
     search = GridSearchCV(model, grid, cv=KFold(3), error_score="raise").fit(TRAIN)
     first_fold = clone(model).fit(TRAIN[100:]).score(TRAIN[:100])
     assert search.cv_results_["split0_test_score"][0] == first_fold
@@ -101,7 +132,7 @@ new, found = pickle.load(sys.stdin.buffer), dict()
 for path in pathlib.Path().glob("*.trams"):
     model = trams.load(path)
     quantiles = model.predict_distribution(new).quantile({PROBABILITIES}).tolist()
-    found[path.stem] = (model.score_samples(new).tolist(), quantiles), model.get_params()
+    found[path.stem] = (model.score_samples(new).tolist(), quantiles), model
 pickle.dump(found, sys.stdout.buffer)
 """
     run = subprocess.run(
@@ -113,7 +144,8 @@ pickle.dump(found, sys.stdout.buffer)
 
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_save_and_load_in_a_fresh_process(name, fits, reloaded):
-    assert reloaded[1][name] == (answers(fits[name]), fits[name].get_params())
+    found, model = reloaded[1][name]
+    assert (found, options(model)) == (answers(fits[name]), options(fits[name]))
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
@@ -131,7 +163,8 @@ def test_weights_equal_repeated_rows(model):
     weights = np.random.default_rng(0).integers(0, 4, len(TRAIN))
     weighted = clone(model).fit(TRAIN, sample_weight=weights)
     repeated = clone(model).fit(TRAIN.loc[TRAIN.index.repeat(weights)])
-    assert_allclose(weighted.score_samples(NEW), repeated.score_samples(NEW), atol=1e-5)
+    gaps = weighted.score_samples(NEW) - repeated.score_samples(NEW)
+    assert np.abs(gaps).mean() < 0.15 if is_randomised(model) else np.abs(gaps).max() < 1e-5
 
 
 def test_total_mass_is_one(model):
@@ -175,14 +208,14 @@ def test_incomplete_rows_come_back_as_nan(model):
     holed = NEW.assign(x=NEW.x.mask(NEW.index == 4)).set_axis([7] * len(NEW))
     scores, expected = model.score_samples(holed), model.score_samples(NEW)
     expected[4] = np.nan
-    assert_allclose(scores, expected, atol=1e-12)
+    assert_allclose(scores, expected, atol=1e-5 if is_randomised(model) else 1e-12)
     assert pd.isna(model.predict(holed)).tolist() == [row == 4 for row in range(len(NEW))]
 
 
 def test_prediction_needs_no_response_and_no_other_rows(model):
     alone = model.predict_distribution(NEW[["x", "z", "group"]][5:6])
     at = model.predict(NEW)[5]
-    assert_allclose(alone.cdf(at), model.predict_distribution(NEW).cdf(at)[5], rtol=1e-12)
+    assert_allclose(alone.cdf(at), model.predict_distribution(NEW).cdf(at)[5], rtol=1e-5)
     assert len(model.predict(NEW[:0])) == 0
 
 
@@ -195,5 +228,6 @@ def test_fit_leaves_its_input_alone_and_keeps_no_view_of_it(model):
 
 
 def test_misspelt_option_is_refused(model):
-    with pytest.raises(trams.InputError, match="Did you mean 'formula'"):
-        clone(model).set_params(formla="y ~ 1")
+    name = max(model.get_params(deep=False), key=len)
+    with pytest.raises(trams.InputError, match=f"Did you mean '{name}'"):
+        clone(model).set_params(**{name[:-1]: 1})

@@ -4,10 +4,9 @@ import hashlib
 import json
 from collections import OrderedDict
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 import safetensors.torch
 import torch
 import transformers
@@ -19,7 +18,7 @@ from tqdm.auto import tqdm
 from trams.core.errors import InputError
 from trams.data.table import Table
 from trams.deep.branches import Source
-from trams.deep.images import Images, holds_images, identity_of, read_image, resized
+from trams.deep.images import Images, cells_of, holds_images, identity_of, read_image, resized
 from trams.deep.network import best_device, weights_of
 from trams.deep.own_modules import Texts
 
@@ -54,10 +53,10 @@ class Backbone:
         return _Pooled(model)
 
     def source(self, table: Table, name: str) -> Source:
-        if holds_images(table, name) != (self.tokenizer is None) and len(table):
-            if any(Texts.of(table, name).texts):
-                kind = "images" if self.tokenizer is None else "text"
-                raise InputError(f"The model for {name!r} reads {kind}, which the column lacks.")
+        is_other_kind = holds_images(table, name) != (self.tokenizer is None)
+        if is_other_kind and any(cell is not None for cell in cells_of(table, name)):
+            kind = "images" if self.tokenizer is None else "text"
+            raise InputError(f"The model for {name!r} reads {kind}, which the column lacks.")
         if self.tokenizer is None:
             return Images.of(table, name, (3, self.window, self.window), self._pixels)
         return _Tokens(Texts.of(table, name), self)
@@ -67,7 +66,9 @@ class Backbone:
         if image.min() < 0 or image.max() > 255:
             raise ValueError("a pretrained model needs pixels from 0 to 255, or floats from 0 to 1")
         is_fraction = getattr(getattr(cell, "dtype", None), "kind", "") == "f" and image.max() <= 1
-        centre, spread = (torch.tensor(v).view(-1, 1, 1) for v in (self.pixel_centre, self.pixel_spread))
+        centre, spread = (
+            torch.tensor(v).view(-1, 1, 1) for v in (self.pixel_centre, self.pixel_spread)
+        )
         image = resized(image, (3, self.window, self.window)) / (1 if is_fraction else 255)
         return (image - centre) / spread
 
@@ -88,7 +89,7 @@ class Backbone:
             device = best_device()
             module = self.module().eval().to(device)
             new.sort(key=lambda row: len(cells[row]) if self.tokenizer else 0)  # less padding
-            batches = torch.tensor(new).split(_BATCH_ROWS)
+            batches = torch.split(torch.tensor(new), _BATCH_ROWS)
             for rows in tqdm(batches, f"Encoding {name}", disable=None, leave=False, delay=2):
                 vectors = module(*(part.to(device) for part in source.batch(rows))).cpu()
                 for row, vector in zip(rows.tolist(), vectors, strict=True):
@@ -107,7 +108,10 @@ def _download(name: str) -> Backbone:
     config, weights = model.config.to_dict(), weights_of(model)
     config.pop("_name_or_path", None)
     stored = json.dumps(config), weights
-    if model.config.is_encoder_decoder or model.main_input_name not in ("input_ids", "pixel_values"):
+    if model.config.is_encoder_decoder or model.main_input_name not in (
+        "input_ids",
+        "pixel_values",
+    ):
         raise ValueError("it is not an encoder of text or of images")
     if model.main_input_name == "input_ids":
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
@@ -128,10 +132,12 @@ class _Tokens:
 
     def __init__(self, texts: Texts, backbone: Backbone) -> None:
         self.texts, self.max_tokens = texts, backbone.max_tokens
-        self.tokenizer = Tokenizer.from_str(backbone.tokenizer)
+        self.tokenizer = Tokenizer.from_str(str(backbone.tokenizer))
         self.tokenizer.no_padding()
         self.tokenizer.no_truncation()
-        self.room = min(backbone.window, self.max_tokens) - self.tokenizer.num_special_tokens_to_add(False)
+        self.room = min(
+            backbone.window, self.max_tokens
+        ) - self.tokenizer.num_special_tokens_to_add(False)
         self.n_windows = -(-self.max_tokens // backbone.window)
 
     def batch(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -158,9 +164,16 @@ class _Pooled(nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, values: Tensor, mask: Tensor | None = None, owner: Tensor | None = None) -> Tensor:
+    def forward(
+        self, values: Tensor, mask: Tensor | None = None, owner: Tensor | None = None
+    ) -> Tensor:
         if mask is None or owner is None:
             outputs = self.model(pixel_values=values).last_hidden_state
             return outputs.mean(dim=(2, 3) if outputs.ndim == 4 else 1)
-        outputs, counted = self.model(input_ids=values, attention_mask=mask).last_hidden_state, mask.float()
-        return owner @ (outputs * counted[..., None]).sum(1) / (owner @ counted.sum(1, keepdim=True))
+        outputs, counted = (
+            self.model(input_ids=values, attention_mask=mask).last_hidden_state,
+            mask.float(),
+        )
+        return (
+            owner @ (outputs * counted[..., None]).sum(1) / (owner @ counted.sum(1, keepdim=True))
+        )

@@ -85,7 +85,9 @@ class ImageBranch(Branch):
         )
         layers = nn.Sequential(_RandomFlips() if self.options.flips else nn.Identity())
         for before, width in zip((self.shape[0], *channels), channels, strict=False):
-            layers.extend([convolution(before, width, 3, stride=2, padding=1), nn.ReLU(inplace=True)])
+            layers.extend(
+                [convolution(before, width, 3, stride=2, padding=1), nn.ReLU(inplace=True)]
+            )
             nn.init.kaiming_normal_(layers[-2].weight)  # type: ignore[arg-type]
         layers.extend([pool(1), nn.Flatten()])
         # Pooled features differ little between images, and the head learns from the differences.

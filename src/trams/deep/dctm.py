@@ -4,12 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 
 from trams.core.arrays import Floats
 from trams.core.distribution import Distribution
-from trams.core.errors import InputError, check_choice
+from trams.core.errors import check_choice
 from trams.data.rows import Rows
 from trams.data.table import Table
 from trams.deep.branches import Branch
@@ -53,7 +52,9 @@ class DCTM(DeepEstimator):
         options = {name: getattr(self, name) for name in _BASIS_OPTIONS}
         if self.log_first is None:  # times are modelled on the log scale, as in the paper
             logarithmic = rows.outcome.kind == "Count" or is_time(rows.outcome, rows.table)
-            options["log_first"] = logarithmic and self.basis not in ("linear", "ordinal") and not self.bounds
+            options["log_first"] = (
+                logarithmic and self.basis not in ("linear", "ordinal") and not self.bounds
+            )
         if self.head.startswith("linear"):
             options["basis"] = self.basis or "linear"
             check_choice(f"basis for the head {self.head!r}", options["basis"], ("linear", "log"))
@@ -68,7 +69,10 @@ class DCTM(DeepEstimator):
 
     def _objective(self, problem: Problem, network: Network) -> Objective:
         head: Any = network.head
-        sample, loss = problem.baseline.sample(problem.rows), NegativeLogLikelihood(self.link, "none")
+        sample, loss = (
+            problem.baseline.sample(problem.rows),
+            NegativeLogLikelihood(self.link, "none"),
+        )
         strength = (evidence_of(problem.baseline).smoothing or 0.0) / problem.weights.sum()
         return Objective(
             head.encode(sample.response),
@@ -81,13 +85,17 @@ class DCTM(DeepEstimator):
         if not len(baseline.predictor.shift):
             return self._trained
         network: Any = self.network_
-        response, columns = baseline.sample(problem.rows).response, inputs.linear[:, :-1].double().numpy()
+        response, columns = (
+            baseline.sample(problem.rows).response,
+            inputs.linear[:, :-1].double().numpy(),
+        )
         outputs = self._outputs(inputs)
         change = polished_shift(network.head.distribution(outputs), response, columns, weights)
         with torch.no_grad():
             network.beta += torch.tensor(change).float()[:, None].to(network.beta.device)
         outputs[:, 0] += torch.tensor(columns @ change)
-        errors = None
+        coef = network.beta[:, 0].detach().cpu().double().numpy()
+        errors = coef * np.nan
         if (weights == 1).all():
             with torch.enable_grad():
                 loss = NegativeLogLikelihood(self.link, "sum", np.inf)
@@ -95,8 +103,8 @@ class DCTM(DeepEstimator):
             features = self._outputs(inputs, features=True).double().numpy()
             scores = outputs.grad.double().numpy()  # type: ignore[union-attr]
             errors = errors_beside_network(scores, columns, features, problem.rows.groups)
-            errors /= baseline.predictor.shift.spread
-        return replace(self._trained, weights=weights_of(network), errors=errors)
+        effects = np.array([coef, errors]) / baseline.predictor.shift.spread
+        return replace(self._trained, weights=weights_of(network), effects=effects)
 
     def predict_distribution(self, X: Any) -> Distribution:
         """One distribution for each row. The response need not be among the columns."""

@@ -15,10 +15,12 @@ from trams.data.rows import Rows
 from trams.data.table import Table
 from trams.deep.estimator import DeepEstimator, Problem
 from trams.deep.layers import Dense, Members
+from trams.deep.linear_terms import errors_beside_network
 from trams.deep.loss import partial_likelihood_losses
 from trams.deep.network import Inputs, Network
 from trams.deep.trained import Trained, inputs_of
 from trams.deep.training import Objective
+from trams.models import results
 from trams.models.fitted import Fitted
 from trams.models.fitting import fit_model
 from trams.models.spec import Spec, checked_spec
@@ -66,9 +68,22 @@ class DeepSurv(DeepEstimator):
         rows = replace(
             problem.rows,
             table=self._with_risk(problem.rows.table, problem.inputs),
-            weights=None if is_plain else np.maximum(weights, _OUT_OF_SAMPLE_WEIGHT * problem.weights),
+            weights=None
+            if is_plain
+            else np.maximum(weights, _OUT_OF_SAMPLE_WEIGHT * problem.weights),
         )
-        return replace(self._trained, refitted=fit_model(problem.baseline.spec, formula, rows)[0])
+        refitted = fit_model(problem.baseline.spec, formula, rows)[0]
+        coef = refitted.values[refitted.shift_part]
+        errors = self._errors(problem, refitted, rows) if is_plain and len(coef) else coef * np.nan
+        return replace(self._trained, refitted=refitted, effects=np.array([coef, errors]))
+
+    def _errors(self, problem: Problem, refitted: Fitted, rows: Rows) -> Floats:
+        by_theta = results.scores(refitted, rows)[:, : refitted.predictor.n_theta]
+        scores = np.column_stack([-results.residuals(refitted, rows), by_theta])
+        columns = problem.inputs.linear[:, :-1].double().numpy()
+        features = self._outputs(problem.inputs, features=True).double().numpy()
+        errors = errors_beside_network(scores, columns, features, rows.groups)
+        return errors / problem.baseline.predictor.shift.spread
 
     def predict_distribution(self, X: Any) -> Distribution:
         """One distribution for each row. The response need not be among the columns."""

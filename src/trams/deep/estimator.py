@@ -1,7 +1,5 @@
 """What DCTM and DeepSurv share: their options, and the way from a table to a trained network."""
 
-import math
-import os
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -33,6 +31,7 @@ from trams.deep.options import TrainingOptions
 from trams.deep.own_modules import OwnModule
 from trams.deep.trained import Trained, inputs_of
 from trams.deep.training import Objective, Share, Trainer, seeded
+from trams.display.network_summary import NetworkSummary
 from trams.models.base import Columns, Estimator, seed_of
 from trams.models.fitted import Fitted
 from trams.models.fitting import fit_model
@@ -105,7 +104,14 @@ class DeepEstimator(TrainingOptions, Estimator):
         return self
 
     def _fit_members(
-        self, table: Table, y: Any, weights: Any, groups: Any, counts: Ints, seeds: list[int], n_jobs: int | None
+        self,
+        table: Table,
+        y: Any,
+        weights: Any,
+        groups: Any,
+        counts: Ints,
+        seeds: list[int],
+        n_jobs: int | None,
     ) -> list[tuple[Self, float]]:
         """For `Ensemble`. Each member stops early on the rows outside its bootstrap sample."""
         problem = self._problem(table, y, weights, groups)
@@ -126,7 +132,7 @@ class DeepEstimator(TrainingOptions, Estimator):
         self._train(problem, members, drawn, held_out * (self.validation_fraction != 0), seed)
         for member, own in zip(members, drawn, strict=True):
             member.trained_ = member._finished(problem, own)
-        return [(member, member.history_["validation_loss"].min()) for member in members]
+        return [(member, member.trained_.history[member.trained_.epoch, 1]) for member in members]
 
     def _problem(self, whole: Table, y: Any, weights: Any, groups: Any) -> Problem:
         self._check_training_options()
@@ -134,7 +140,13 @@ class DeepEstimator(TrainingOptions, Estimator):
         layout = Layout.of(formula, whole, self.linear, self.inputs)
         linear = layout.linear
         rows = select_rows(
-            whole, linear.covariates, linear.response, y, weights=weights, groups=groups, training=True
+            whole,
+            linear.covariates,
+            linear.response,
+            y,
+            weights=weights,
+            groups=groups,
+            training=True,
         )
         table = whole if rows.positions is None else whole.only(rows.positions)
         baseline = fit_model(self._spec(rows), linear, rows)[0]
@@ -158,16 +170,25 @@ class DeepEstimator(TrainingOptions, Estimator):
             network = self._build(problem.baseline, problem.branches, (len(members),) * stacked)
             with torch.no_grad():  # gives any lazy module its size
                 network.eval()(*problem.inputs.batch(shares[0].rows[..., :2], torch.device("cpu")))
-        schedule = self._schedule(problem.branches, len(shares[0]), validated=len(shares[1]) > 0)
+        schedule = self._schedule(
+            problem.branches, len(shares[0]), len(shares[1]) > 0, members[0] is not self
+        )
         folder = None if self.checkpoint is None else Path(self.checkpoint)
         if folder:
             folder.mkdir(parents=True, exist_ok=True)
-        trainer = Trainer(network, problem.inputs, self._objective(problem, network), shares, schedule, seed)
+        trainer = Trainer(
+            network, problem.inputs, self._objective(problem, network), shares, schedule, seed
+        )
         history = trainer.run(self.progress, folder)
         for index, member in enumerate(members):
             state = {k: v[index] if stacked else v for k, v in network.state_dict().items()}
             shared = problem.columns, problem.baseline, tuple(problem.branches)
-            member.trained_ = Trained(*shared, to_safetensors(state), history[:, :, index].copy())
+            member.trained_ = Trained(
+                *shared,
+                to_safetensors(state),
+                history[:, :, index].copy(),
+                int(trainer.kept[index]),
+            )
 
     def _build(self, baseline: Fitted, branches: Sequence[Branch], members: Members) -> Network:
         encoders = [branch.module(members, self._own_modules()) for branch in branches]
@@ -195,9 +216,10 @@ class DeepEstimator(TrainingOptions, Estimator):
     @torch.no_grad()
     def _outputs(self, inputs: Inputs, features: bool = False) -> Tensor:
         device = best_device(self.device)
-        network, size = self.network_.to(device), min([4096, *(16 * b.batch_size if b.stacks else 32 for b in self._trained.branches)])
+        network, branches = self.network_.to(device), self._trained.branches
+        size = 4096 if all(branch.batch_size >= 256 for branch in branches) else 32
         function = network.features if features else network
-        parts = torch.arange(len(inputs)).split(size)
+        parts = torch.split(torch.arange(len(inputs)), size)
         return torch.cat([function(*inputs.batch(rows, device)).cpu() for rows in parts])
 
     @property
@@ -205,6 +227,26 @@ class DeepEstimator(TrainingOptions, Estimator):
         """The mean loss of each epoch. Epoch 0 is the maximum-likelihood start."""
         columns = ["training_loss", "validation_loss"]
         return pd.DataFrame(self._trained.history, columns=columns).rename_axis("epoch")
+
+    def _effect(self, line: int) -> "pd.Series[float]":
+        names, effects = self._trained.baseline.encoder.shift.names, self._trained.effects
+        return pd.Series([] if effects is None else effects[line], names, float, copy=True)
+
+    @property
+    def coef_(self) -> "pd.Series[float]":
+        """The coefficients of the `linear` terms."""
+        return self._effect(0)
+
+    @property
+    def se_(self) -> "pd.Series[float]":
+        """Their approximate standard errors; NaN for a weighted fit."""
+        return self._effect(1)
+
+    def summary(self, level: float = 0.95) -> NetworkSummary:
+        """The model, its training, and the linear terms as hazard or odds ratios. Print it."""
+        return NetworkSummary.of(
+            self._trained.baseline, self.coef_, self.se_, self.history_, self._trained.epoch, level
+        )
 
     @property
     def _columns(self) -> Columns:
@@ -245,7 +287,7 @@ class DeepEstimator(TrainingOptions, Estimator):
                     f"This model has your own {own.description} as the encoder {name!r}. A file "
                     f"holds no code, so pass one: trams.load(path, modules={{{name!r}: ...}})."
                 )
-        vars(self).update(self._with_modules({name: modules[name] for name in self._own_modules()}))
+        self.set_params(**self._with_modules({name: modules[name] for name in self._own_modules()}))
         if "trained_" in vars(self):
             self.trained_.baseline.check()
             self.network_  # noqa: B018 - fails now if the weights do not fit

@@ -25,7 +25,8 @@ class Features:
 
     @classmethod
     def learn(cls, terms: Sequence[Term], table: Table) -> "Features":
-        numeric, factors = [], []
+        numeric: list[Design] = []
+        factors: list[Design] = []
         for term in terms:
             names = variables_of(term)
             for name in names:
@@ -69,9 +70,9 @@ def _complete(design: Design, table: Table) -> tuple[Ints, Table]:
 
 def _refuse_free_text(name: str, table: Table) -> None:
     column = table[name]
-    if isinstance(column, Labels) and not column.declared and len(column.levels) > 20:
-        if np.mean([len(str(level)) for level in column.levels]) > _FREE_TEXT:
-            raise InputError(
-                f"Column {name!r} holds free text. Give it an encoder, as in "
-                f"inputs={{{name!r}: Pretrained('sentence-transformers/all-MiniLM-L6-v2')}}."
-            )
+    levels = column.levels if isinstance(column, Labels) and not column.declared else ()
+    if len(levels) > 20 and np.mean([len(str(level)) for level in levels]) > _FREE_TEXT:
+        raise InputError(
+            f"Column {name!r} holds free text. Give it an encoder, as in "
+            f"inputs={{{name!r}: Pretrained('sentence-transformers/all-MiniLM-L6-v2')}}."
+        )

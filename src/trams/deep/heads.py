@@ -67,7 +67,9 @@ class Head(nn.Module):
         level, *steps = np.linalg.solve(self.to_theta, fitted.params[: self.basis.size])
         units = np.maximum(steps, _LEAST_UNIT * sum(steps) / max(len(steps), 1))
         start = np.log(np.expm1(np.maximum(steps / units, _LEAST_START)))
-        n_out = {"baseline": 0, "bernstein_shift_scale": 2, "bernstein": self.basis.size}.get(kind, 1)
+        n_out = {"baseline": 0, "bernstein_shift_scale": 2, "bernstein": self.basis.size}.get(
+            kind, 1
+        )
 
         self.level = nn.Parameter(torch.full((*members, 1, 1), float(level)))
         self.steps = nn.Parameter(torch.tensor(start).float().repeat(*members, 1, 1))

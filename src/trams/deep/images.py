@@ -70,7 +70,9 @@ def resized(image: Tensor, shape: tuple[int, ...]) -> Tensor:
         raise ValueError(f"its shape {tuple(image.shape)} does not go with the others' {shape}")
     if image.shape[1:] != shape[1:]:
         flat = image.ndim == 3
-        image = interpolate(image[None], shape[1:], mode="bilinear" if flat else "area", antialias=flat)[0]
+        image = interpolate(
+            image[None], shape[1:], mode="bilinear" if flat else "area", antialias=flat
+        )[0]
     return image.mean(0, keepdim=True) if shape[0] < len(image) else image.expand(shape)
 
 

@@ -38,8 +38,12 @@ class BatchNorm(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         by_row = x.movedim(-2, 0)
-        mean, variance, gain, bias = (t.view(-1) for t in (self.mean, self.variance, self.gain, self.bias))
-        normal = nn.functional.batch_norm(by_row.flatten(1), mean, variance, gain, bias, self.training)
+        mean, variance, gain, bias = (
+            t.view(-1) for t in (self.mean, self.variance, self.gain, self.bias)
+        )
+        normal = nn.functional.batch_norm(
+            by_row.flatten(1), mean, variance, gain, bias, self.training
+        )
         return normal.view(by_row.shape).movedim(0, -2)
 
 

@@ -47,7 +47,9 @@ class Layout:
             )
         columns = {parse(term[0]).text: term for term in terms if _is_column(term)}
         for name in {*(inputs or ())} - {*columns}:
-            raise InputError(f"inputs names {name!r}, which is no term. {suggestion(name, columns)}")
+            raise InputError(
+                f"inputs names {name!r}, which is no term. {suggestion(name, columns)}"
+            )
         chosen = {name: CNN() for name in columns if holds_images(table, name)} | dict(inputs or {})
         tabular = tuple(term for term in terms if term not in map(columns.get, chosen))
         offsets = (*formula.offsets, *plain.offsets)

@@ -71,11 +71,13 @@ class _RowLosses(torch.autograd.Function):
     def forward(ctx: Any, coefficients: Tensor, targets: Tensor, link: Link, most: float) -> Tensor:
         design = targets[..., :-1].flatten(-3, -2)
         arguments = (design * coefficients.unsqueeze(-2)).sum(-1).view(-1, *targets.shape[-3:-1])
-        pair = arguments, targets[..., -1].reshape(arguments.shape)
+        notes = targets[..., -1].reshape(arguments.shape)
         if arguments.is_cuda:
-            value, slopes = row_values(link, *(part.double() for part in pair), most)
+            value, slopes = row_values(link, arguments.double(), notes.double(), most)
         else:  # NumPy spends far less on each call
-            found = row_values(link, *(part.cpu().numpy().astype(float) for part in pair), most)
+            found = row_values(
+                link, arguments.cpu().numpy().astype(float), notes.cpu().numpy(), most
+            )
             value, slopes = map(torch.from_numpy, found)
         ctx.save_for_backward(design, slopes.to(coefficients.dtype).to(design.device))
         exact = torch.float32 if design.is_mps else torch.float64
@@ -93,7 +95,9 @@ class _RowLosses(torch.autograd.Function):
 def row_values(link: Link, arguments: Array, notes: Array, most: float) -> tuple[Array, Array]:
     """Each row's log-likelihood, and its derivatives by the (rows, terms, 2) arguments."""
     xp = namespace(arguments)
-    h, rise, codes = (xp.reshape(a, (-1,)) for a in (arguments[..., 0], arguments[..., 1], notes[..., 0]))
+    h, rise, codes = (
+        xp.reshape(a, (-1,)) for a in (arguments[..., 0], arguments[..., 1], notes[..., 0])
+    )
     value, by_h, by_rise = (xp.zeros_like(h) for _ in range(3))
     for kind, code in _CODES.items():
         (rows,) = xp.nonzero(codes == code)
@@ -119,7 +123,9 @@ def partial_likelihood_losses(risk: Tensor, targets: Tensor, weights: Tensor) ->
     `targets` holds the ranks of each row's entry and exit, and whether it ends in an event.
     """
     entry, exit_, event = targets.unbind(-1)
-    at_risk = (entry.unsqueeze(-2) < exit_.unsqueeze(-1)) & (exit_.unsqueeze(-2) >= exit_.unsqueeze(-1))
+    at_risk = (entry.unsqueeze(-2) < exit_.unsqueeze(-1)) & (
+        exit_.unsqueeze(-2) >= exit_.unsqueeze(-1)
+    )
     log_weights = weights.clamp(min=1e-30).log()
     rivals = (risk + log_weights).unsqueeze(-2).masked_fill(~at_risk, -1e30)
     return torch.where(event > 0, rivals.logsumexp(-1) - risk, 0.0)

@@ -1,21 +1,22 @@
 """The encoder for tables."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from trams.core.arrays import Floats
+from trams.core.arrays import Floats, Ints
 from trams.core.errors import InputError, check_count
 from trams.data.table import Table
 from trams.deep.branches import Branch, Tensors
 from trams.deep.features import Features
 from trams.deep.layers import Embedding, Members, perceptron
-import os
-BINS=int(os.environ.get("BINS",4)); 
 
 _ONE_HOT_LEVELS = 12  # factors with more are embedded
+_RAMP_EDGES = np.linspace(0.02, 0.98, 7)  # quantiles
+_MOST_RAMPED_COLUMNS = 200
 _REACH = 3.0  # standard deviations, towards which larger values are squeezed
 
 
@@ -52,14 +53,17 @@ def check_dropout(dropout: float) -> None:
 
 @dataclass(frozen=True, eq=False)
 class TableBranch(Branch):
-    """Numbers are standardised; a missing one becomes 0, with a flag if training had any such."""
+    """Numbers are standardised; a missing one becomes 0, with a flag if training had any such.
+
+    Each also enters as ramps between its quantiles, from which curves are far easier to learn.
+    """
 
     options: MLP
     features: Features
     centre: Floats
     spread: Floats
-    flagged: Floats  # the columns with missing values
-    knots: Floats
+    flagged: Ints  # the columns with missing values
+    ramps: Floats  # three lines: a column, and where a ramp along it starts and ends
 
     stacks = True
     batch_size = 256
@@ -73,12 +77,10 @@ class TableBranch(Branch):
             low, centre, high = np.nanquantile(numbers, [0.05, 0.5, 0.95], axis=0).reshape(3, -1)
             spread = np.where(high > low, np.minimum(spread, high - low), spread)
         spread = np.where(spread > 1e-15 * np.abs(centre), spread, np.inf)
-        knots = []
-        if options.hidden and BINS:
-            for j, c in enumerate(((numbers - centre) / spread).T):
-                q = np.unique(np.nanquantile(c, np.linspace(0.02, .98, BINS + 1)))
-                if len(q) > 2 and len(np.unique(c))>2: knots += [(j, a, b) for a, b in zip(q, q[1:])]
-        return cls(options, features, centre, spread, np.flatnonzero(np.isnan(numbers).any(axis=0)), np.array(knots).reshape(-1,3))
+        ramped = options.hidden and len(centre) <= _MOST_RAMPED_COLUMNS
+        ramps = _ramps((numbers - centre) / spread) if ramped else np.empty((3, 0))
+        flagged = np.flatnonzero(np.isnan(numbers).any(axis=0))
+        return cls(options, features, centre, spread, flagged, ramps)
 
     @property
     def _embedded(self) -> list[bool]:
@@ -87,7 +89,12 @@ class TableBranch(Branch):
     @property
     def n_columns(self) -> int:
         levels = zip(self.features.n_levels, self._embedded, strict=True)
-        return len(self.knots)+len(self.centre) + len(self.flagged) + sum(n for n, embedded in levels if not embedded)
+        return (
+            self.ramps.shape[1]
+            + len(self.centre)
+            + len(self.flagged)
+            + sum(n for n, embedded in levels if not embedded)
+        )
 
     @property
     def width(self) -> int:
@@ -95,13 +102,15 @@ class TableBranch(Branch):
 
     def source(self, table: Table) -> Tensors:
         numbers = (self.features.numbers(table) - self.centre) / self.spread
-        j, a, b = self.knots.T
-        ramps = np.nan_to_num(np.clip((numbers[:, j.astype(int)] - a) / (b - a), 0, 1) - .5) * float(os.environ.get("RS",1))
+        column, start, end = self.ramps
+        ramps = np.clip((numbers[:, column.astype(int)] - start) / (end - start), 0, 1) - 0.5
         if self.options.hidden:
             numbers /= np.hypot(1, numbers / _REACH)
-        blocks = [np.nan_to_num(numbers), np.isnan(numbers[:, self.flagged]), ramps]
+        blocks = [np.nan_to_num(numbers), np.isnan(numbers[:, self.flagged]), np.nan_to_num(ramps)]
         embedded, first = [np.empty((len(table), 0), np.int64)], 1
-        factors = zip(self.features.codes(table).T, self.features.n_levels, self._embedded, strict=True)
+        factors = zip(
+            self.features.codes(table).T, self.features.n_levels, self._embedded, strict=True
+        )
         for codes, n_levels, is_embedded in factors:
             if is_embedded:
                 embedded.append(np.where(codes < 0, 0, first + codes)[:, None])
@@ -109,7 +118,9 @@ class TableBranch(Branch):
             else:
                 blocks.append(codes[:, None] == np.arange(n_levels))
         columns = torch.from_numpy(np.hstack(blocks, dtype=np.float32))
-        return Tensors((columns, torch.from_numpy(np.hstack(embedded))) if first > 1 else (columns,))
+        return Tensors(
+            (columns, torch.from_numpy(np.hstack(embedded))) if first > 1 else (columns,)
+        )
 
     def module(self, members: Members, own: dict[str, nn.Module]) -> nn.Module:
         options, sizes = self.options, np.compress(self._embedded, self.features.n_levels)
@@ -118,6 +129,15 @@ class TableBranch(Branch):
         if not len(sizes):
             return layers
         return _WithEmbeddings(Embedding(members, 1 + int(sizes.sum()), options.embedding), layers)
+
+
+def _ramps(numbers: Floats) -> Floats:
+    ramps = []
+    for column, values in enumerate(numbers.T):
+        edges = np.unique(np.nanquantile(values, _RAMP_EDGES))
+        if len(edges) > 2:
+            ramps += [(column, *pair) for pair in pairwise(edges)]
+    return np.reshape(ramps, (-1, 3)).T
 
 
 class _WithEmbeddings(nn.Module):

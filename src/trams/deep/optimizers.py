@@ -10,8 +10,7 @@ from torch import nn
 
 from trams.deep.network import Network
 
-import os
-_AVERAGED_STEPS = int(os.environ.get("AV",20))
+_AVERAGED_STEPS = 20
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,7 @@ class Schedule:
     batch_size: int
     max_epochs: int
     patience: int
+    slack: float  # the last epoch whose held-out loss is within this of the best is kept
     anneals: bool
     device: str
 
@@ -41,7 +41,9 @@ def make_optimizer(network: Network, schedule: Schedule) -> torch.optim.Optimize
     rates = {f"encoders.{i}.": rate for i, rate in enumerate(schedule.encoder_rates)}
     for name, parameter in network.named_parameters():
         if parameter.requires_grad and parameter.numel():
-            rate = next((r for start, r in rates.items() if name.startswith(start)), schedule.head_rate)
+            rate = next(
+                (r for start, r in rates.items() if name.startswith(start)), schedule.head_rate
+            )
             decays = name.endswith("weight") and parameter.ndim > 1
             groups.setdefault((rate, schedule.weight_decay * decays), []).append(parameter)
     options = [
@@ -57,7 +59,9 @@ class WeightAverage:
     """An exponential average of recent steps, which predicts better than the noisy last one."""
 
     def __init__(self, network: nn.Module, enabled: bool) -> None:
-        named = {n: p.detach() for n, p in network.named_parameters() if enabled and p.requires_grad}
+        named = {
+            n: p.detach() for n, p in network.named_parameters() if enabled and p.requires_grad
+        }
         self._live = list(named.values())
         self.state = {name: tensor.clone() for name, tensor in named.items()}
         self._mean = list(self.state.values())

@@ -16,7 +16,9 @@ from trams.deep.mlp import TableBranch
 from trams.deep.optimizers import Schedule
 
 _PAPER_RATES = 1e-3, 1e-2  # of the encoder and the head, under SGD
-_HEAD_RATE = float(os.environ.get("HR",3e-3))
+_HEAD_RATE = 3e-3
+_LEAST_BATCHES = 4  # in an epoch, so that patience means something on small data
+_MEMBERS_SLACK = 0.003  # an average gains from members that are trained a little past their best
 _LINEAR_RATE = 3e-2
 _LINEAR_STEPS = 1500
 
@@ -69,7 +71,9 @@ class TrainingOptions:
             if value is not None and not (isinstance(value, Real) and 0 <= float(value) < top):
                 raise InputError(f"{name} must be at least 0 and below {top}, not {value!r}.")
 
-    def _held_out(self, groups: Ints | None, n_rows: int, branches: Sequence[Branch], seed: int) -> Bools:
+    def _held_out(
+        self, groups: Ints | None, n_rows: int, branches: Sequence[Branch], seed: int
+    ) -> Bools:
         share = _given(self.validation_fraction, 0.0 if _is_linear(branches) else 0.2)
         units = np.arange(n_rows) if groups is None else np.unique(groups, return_inverse=True)[1]
         n_units = int(units.max()) + 1
@@ -78,10 +82,12 @@ class TrainingOptions:
             raise InputError("There are too few rows or groups to hold some out. Use more.")
         return np.random.default_rng(seed).permutation(n_units)[units] < n_held
 
-    def _schedule(self, branches: Sequence[Branch], n_rows: int, validated: bool) -> Schedule:
+    def _schedule(
+        self, branches: Sequence[Branch], n_rows: int, validated: bool, is_member: bool
+    ) -> Schedule:
         is_linear, sgd = _is_linear(branches), self.optimizer == "sgd"
         size = min((branch.batch_size for branch in branches), default=256)
-        size = _given(self.batch_size, min(size, max(16, n_rows // int(os.environ.get("NB",4)))))
+        size = _given(self.batch_size, min(size, max(16, n_rows // _LEAST_BATCHES)))
         head_rate = _PAPER_RATES[1] if sgd else _LINEAR_RATE if is_linear else _HEAD_RATE
         steps = math.ceil(n_rows / size)
         epochs = 300 if validated else max(30, _LINEAR_STEPS // steps) if is_linear else 30
@@ -96,6 +102,7 @@ class TrainingOptions:
             batch_size=size,
             max_epochs=_given(self.max_epochs, epochs),
             patience=self.patience,
+            slack=_MEMBERS_SLACK * is_member,
             anneals=not validated,
             device=self.device,
         )

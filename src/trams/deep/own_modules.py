@@ -54,13 +54,17 @@ class OwnBranch(Branch):
         shape = None
         if columns is None and holds_images(table, name):
             shape = tuple(Images.of(table, name, (), _as_given).sample(1)[0].shape)
-        arguments = cls(name, 0, columns, shape).source(table).batch(torch.tensor([0, len(table) - 1]))
+        arguments = (
+            cls(name, 0, columns, shape).source(table).batch(torch.tensor([0, len(table) - 1]))
+        )
         given = f"shape {tuple(arguments[0].shape)}" if columns or shape else "a list of texts"
         try:
             with torch.no_grad():
                 features = copy.deepcopy(module).cpu().eval()(*arguments)
         except RuntimeError as error:
-            raise InputError(f"The module for {name!r} fails on a batch of {given}: {error}") from error
+            raise InputError(
+                f"The module for {name!r} fails on a batch of {given}: {error}"
+            ) from error
         if not isinstance(features, Tensor) or features.ndim != 2:
             raise InputError(f"The module for {name!r} must return a tensor of rows by features.")
         return cls(name, features.shape[1], columns, shape)

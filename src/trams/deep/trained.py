@@ -21,7 +21,8 @@ class Trained:
     branches: tuple[Branch, ...]
     weights: bytes  # safetensors
     history: Floats
-    errors: Floats | None = None  # of the linear terms' coefficients
+    epoch: int  # whose weights were kept
+    effects: Floats | None = None  # the linear terms' coefficients, and their errors
     refitted: Fitted | None = None  # DeepSurv's baseline, given the network
 
 

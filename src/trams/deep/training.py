@@ -87,7 +87,10 @@ class Trainer:
         self.module = self.fabric.setup_module(network)
         self.average = WeightAverage(network, schedule.averages)
         self.best = {name: tensor.clone() for name, tensor in network.state_dict().items()}
-        self.history = torch.empty(0, 2, math.prod(self.fitted_rows.rows.shape[:-1]), dtype=torch.float64)
+        self.history = torch.empty(
+            0, 2, math.prod(self.fitted_rows.rows.shape[:-1]), dtype=torch.float64
+        )
+        self.kept = torch.zeros(self.history.shape[2], dtype=torch.int64)  # each member's epoch
 
     def run(self, progress: bool | None, checkpoints: Path | None) -> Floats:
         """Leave each member at its best epoch, and give the losses, (epochs, 2, members)."""
@@ -101,7 +104,9 @@ class Trainer:
                 losses = self._epoch(len(self.history))
                 if path:
                     write_atomically(path, to_safetensors(self._state()))
-                bar.set_postfix(loss=f"{losses[int(len(self.held_out) > 0)].mean():.4f}", refresh=False)
+                bar.set_postfix(
+                    loss=f"{losses[int(len(self.held_out) > 0)].mean():.4f}", refresh=False
+                )
                 bar.update()
         self.network.load_state_dict(self.best)
         self.network.eval().cpu()
@@ -121,7 +126,8 @@ class Trainer:
             improved = torch.ones(losses.shape[1], dtype=torch.bool)
             if len(self.held_out):
                 losses[1] = self._held_out_loss()
-                improved = (losses[1] < self.history[:, 1]).all(dim=0)
+                improved = (losses[1] < self.history[:, 1] + self.schedule.slack).all(dim=0)
+            self.kept[improved] = epoch
             if improved.any():
                 for name, tensor in self.network.state_dict().items():
                     own = improved if self.fitted_rows.rows.ndim > 1 else ...
@@ -143,7 +149,9 @@ class Trainer:
         for rows, weights in self.fitted_rows.batches(self.schedule.batch_size, shuffled=True):
             summed = self._summed_losses(rows, weights)
             loss = summed.sum() / rows.shape[-1]
-            self.fabric.backward(loss + self.objective.penalty() if self.objective.penalty else loss)
+            self.fabric.backward(
+                loss + self.objective.penalty() if self.objective.penalty else loss
+            )
             self.optimizer.step()
             self.optimizer.zero_grad()
             self.average.update()
@@ -163,7 +171,9 @@ class Trainer:
         return len(self.history) - 1 - latest_best >= self.schedule.patience
 
     def _fingerprint(self) -> str:
-        shares = (part for share in (self.fitted_rows, self.held_out) for part in vars(share).values())
+        shares = (
+            part for share in (self.fitted_rows, self.held_out) for part in vars(share).values()
+        )
         tensors = Tensors((self.objective.targets, self.inputs.linear, *shares))
         digest = hashlib.sha256(f"{self.schedule} {self.seed} {self.network}".encode())
         for source in (tensors, *self.inputs.sources):
@@ -175,14 +185,14 @@ class Trainer:
         parts = {"now": self.network.state_dict(), "best": self.best, "average": self.average.state}
         parts |= {f"step {i}": own for i, own in self.optimizer.state_dict()["state"].items()}
         flat = {f"{part}/{key}": t for part, own in parts.items() for key, t in own.items()}
-        return flat | {"history/": self.history}
+        return flat | {"progress/history": self.history, "progress/kept": self.kept}
 
     def _resume(self, flat: dict[str, Tensor]) -> None:
         parts: dict[str, dict[str, Tensor]] = {"average": {}}
         for name, tensor in flat.items():
             part, _, key = name.partition("/")
             parts.setdefault(part, {})[key] = tensor
-        self.history = parts["history"][""]
+        self.history, self.kept = parts["progress"]["history"], parts["progress"]["kept"]
         self.network.load_state_dict(parts["now"])
         for target, source in ((self.best, parts["best"]), (self.average.state, parts["average"])):
             for key, tensor in source.items():

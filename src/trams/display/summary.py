@@ -1,6 +1,5 @@
 """The summary of a fitted model: tables for programs, and text for a paper."""
 
-import textwrap
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +8,10 @@ import scipy.special
 
 from trams.core.bases import LinearBasis
 from trams.display import wording
-from trams.display.text import number, p_value, printable, table
+from trams.display.coefficients import coefficient_table, ratios_of
+from trams.display.text import p_value, wrapped
 from trams.models import results
 from trams.models.fitted import Fitted
-
-_LEFT_OUT = {"missing": "left out for missing values", "zero weight": "left out for zero weight"}
-_WIDTH = 100
 
 
 @dataclass(frozen=True)
@@ -61,66 +58,33 @@ class Summary:
             ("Formula", self.formula),
             ("Model", self.equation),
             ("h(y)", self.transformation),
-            ("Rows", self._rows()),
+            ("Rows", wording.row_counts(self.row_counts)),
         ]
         head += [("Weights", self.weights)] if self.weights else []
         blocks = [
-            "\n".join([self.title, *(_wrapped(text, f"  {label:<9}") for label, text in head)])
+            "\n".join([self.title, *(wrapped(text, f"  {label:<9}") for label, text in head)])
         ]
         if len(self.coefficients):
-            shift = self._table("Coefficients b", self.coefficients, self.ratio_name, self.ratios)
-            blocks.append(f"{shift}\n{_wrapped(self.meaning)}")
+            shift = coefficient_table(
+                "Coefficients b", self.coefficients, self.level, self.ratio_name, self.ratios
+            )
+            blocks.append(f"{shift}\n{wrapped(self.meaning)}")
         if len(self.scale_coefficients):
-            blocks.append(self._table("Scale coefficients g", self.scale_coefficients))
+            blocks.append(
+                coefficient_table("Scale coefficients g", self.scale_coefficients, self.level)
+            )
         if self.classical is not None:
             ratios = self.classical.filter(like="time ratio").dropna()
             ratios = (
                 ratios.set_axis(["estimate", "lower", "upper"], axis=1) if ratios.size else None
             )
-            classical = self._table("Classical scale", self.classical, "time ratio", ratios)
+            classical = coefficient_table(
+                "Classical scale", self.classical, self.level, "time ratio", ratios
+            )
             blocks.append(f"{classical}\n{self.classical_equation}")
         return "\n\n".join(
-            [*blocks, self._fit(), *(_wrapped(note, "Note: ") for note in self.notes)]
+            [*blocks, self._fit(), *(wrapped(note, "Note: ") for note in self.notes)]
         )
-
-    def _rows(self) -> str:
-        counts = dict(self.row_counts)
-        used = f"{counts.pop('used'):,} used"
-        left_out = [
-            f"{counts.pop(kind):,} {text}" for kind, text in _LEFT_OUT.items() if kind in counts
-        ]
-        truncated = [
-            f"{counts.pop(kind):,} {kind}" for kind in list(counts) if kind.endswith("truncated")
-        ]
-        kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
-        return "; ".join([f"{used}: {kinds}" if kinds else used, *truncated, *left_out])
-
-    def _table(
-        self,
-        title: str,
-        values: pd.DataFrame,
-        ratio_name: str | None = None,
-        ratios: pd.DataFrame | None = None,
-    ) -> str:
-        interval = f"{100 * self.level:g}% CI"
-        header = [title, "estimate", "SE", interval, "z", "p"]
-        header += [] if ratios is None else [str(ratio_name).split(" of ")[0], interval]
-        lines = [header]
-        for name, row in values.iterrows():
-            fixed = np.isnan(row["se"])
-            line = [f"  {name}", number(row["estimate"])]
-            line += (
-                ["fixed", "", "", ""] if fixed else [number(row["se"]), _interval(row), *_test(row)]
-            )
-            if ratios is not None:
-                own = ratios.loc[str(name)] if name in ratios.index else None
-                line += (
-                    ["", ""]
-                    if own is None
-                    else [number(own["estimate"], near=1), "" if fixed else _interval(own, 1)]
-                )
-            lines.append(line)
-        return table(lines)
 
     def _fit(self) -> str:
         df = (
@@ -138,25 +102,6 @@ class Summary:
                 f"p {p.replace('<', '< ') if '<' in p else '= ' + p}"
             )
         return text
-
-
-def _wrapped(text: str, label: str = "") -> str:
-    return textwrap.fill(
-        printable(" ".join(text.split())),
-        _WIDTH,
-        initial_indent=label,
-        subsequent_indent=" " * len(label),
-        break_on_hyphens=False,
-        break_long_words=False,
-    )
-
-
-def _interval(row: "pd.Series[float]", near: float = 0) -> str:
-    return f"{number(row['lower'], near)} to {number(row['upper'], near)}"
-
-
-def _test(row: "pd.Series[float]") -> list[str]:
-    return ["", ""] if np.isnan(row["z"]) else [f"{row['z']:.2f}", p_value(row["p"])]
 
 
 def summarise(fitted: Fitted, formula: str | None, level: float) -> Summary:
@@ -183,7 +128,7 @@ def summarise(fitted: Fitted, formula: str | None, level: float) -> Summary:
         coefficients=shift,
         meaning=wording.coefficient_meaning(fitted),
         ratio_name=named and named[0],  # type: ignore[arg-type]
-        ratios=_ratios(shift, named[1]) if named else None,
+        ratios=ratios_of(shift, named[1]) if named else None,
         scale_coefficients=scale,
         classical_equation=classical_equation,
         classical=classical,
@@ -192,14 +137,6 @@ def summarise(fitted: Fitted, formula: str | None, level: float) -> Summary:
         aic=None if sampling else 2 * (evidence.df - evidence.loglik),
         test=_joint_test(fitted),
         notes=_notes(fitted),
-    )
-
-
-@np.errstate(over="ignore")
-def _ratios(values: pd.DataFrame, sign: float) -> pd.DataFrame:
-    columns = ["estimate", "lower", "upper"] if sign > 0 else ["estimate", "upper", "lower"]
-    return pd.DataFrame(
-        np.exp(sign * values[columns].to_numpy()), values.index, ["estimate", "lower", "upper"]
     )
 
 
@@ -241,7 +178,7 @@ def _classical(fitted: Fitted, level: float) -> tuple[str | None, pd.DataFrame |
     sigma, reach = estimates[-1], values["upper"].iloc[-1] / estimates[-1] - 1
     values.iloc[-1, 2:] = sigma * np.exp(-reach), sigma * np.exp(reach), np.nan, np.nan
     if basis.axis.describe() == "log(y)":
-        ratios = _ratios(values.iloc[1:-1], 1.0)
+        ratios = ratios_of(values.iloc[1:-1], 1.0)
         values[["time ratio", "time ratio lower", "time ratio upper"]] = ratios.reindex(
             values.index
         )

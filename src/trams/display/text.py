@@ -2,7 +2,10 @@
 
 import math
 import re
+import textwrap
 from collections.abc import Sequence
+
+_WIDTH = 100
 
 
 def number(value: float, near: float = 0) -> str:
@@ -34,4 +37,15 @@ def table(lines: Sequence[Sequence[str]]) -> str:
     return "\n".join(
         "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]).rstrip()
         for line in lines
+    )
+
+
+def wrapped(text: str, label: str = "") -> str:
+    return textwrap.fill(
+        printable(" ".join(text.split())),
+        _WIDTH,
+        initial_indent=label,
+        subsequent_indent=" " * len(label),
+        break_on_hyphens=False,
+        break_long_words=False,
     )

@@ -12,6 +12,7 @@ _LINKS = {
     "loglog": "exp(-exp(-({})))",
     "cauchit": "1/2 + atan({})/pi",
 }
+_LEFT_OUT = {"missing": "left out for missing values", "zero weight": "left out for zero weight"}
 _ERRORS = {
     "probit": "normal",
     "logit": "logistic",
@@ -59,6 +60,19 @@ def transformation(fitted: Fitted) -> str:
     levels = [str(level) for level in fitted.domain.levels]
     shown = levels if len(levels) <= 8 else [*levels[:3], "...", *levels[-2:]]
     return f"one cut-point between each two of {len(levels)} levels, {' < '.join(shown)}"
+
+
+def row_counts(by_kind: dict[str, int]) -> str:
+    counts = dict(by_kind)
+    used = f"{counts.pop('used'):,} used"
+    left_out = [
+        f"{counts.pop(kind):,} {text}" for kind, text in _LEFT_OUT.items() if kind in counts
+    ]
+    truncated = [
+        f"{counts.pop(kind):,} {kind}" for kind in list(counts) if kind.endswith("truncated")
+    ]
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
+    return "; ".join([f"{used}: {kinds}" if kinds else used, *truncated, *left_out])
 
 
 def ratio(fitted: Fitted) -> tuple[str, float] | None:

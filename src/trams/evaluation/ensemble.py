@@ -97,9 +97,12 @@ class Ensemble(Estimator):
 
 
 def _bootstrap_counts(units: Ints, n_members: int, rng: np.random.Generator) -> Ints:
+    """A balanced bootstrap: over all members, each unit is drawn equally often."""
     size = int(units.max(initial=0)) + 1
-    draws = (np.bincount(rng.integers(size, size=size), minlength=size) for _ in range(n_members))
-    return np.stack([drawn[units].astype(np.int16) for drawn in draws])
+    draws = rng.permutation(n_members * size).reshape(n_members, size) % size
+    if n_members < 3:  # so few cannot be balanced and still leave rows out
+        draws = rng.integers(size, size=draws.shape)
+    return np.stack([np.bincount(own, minlength=size)[units].astype(np.int16) for own in draws])
 
 
 def _fit_member(

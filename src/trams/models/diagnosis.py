@@ -78,7 +78,11 @@ def _cause(result: Estimate, fitted: Fitted, table: Table) -> tuple[str, str]:
     change = result.likelihood.changes(solution.evaluated, solution.step)
     moved = change > 1e-3 * change.max()
     where, remedy = table.rows(moved), "Merge this level with another, or remove the term."
-    if moved.any() and not fitted.domain.is_discrete and not np.isfinite(observed.upper[moved]).any():
+    if (
+        moved.any()
+        and not fitted.domain.is_discrete
+        and not np.isfinite(observed.upper[moved]).any()
+    ):
         return f"there are no events among {where}, which are all censored", remedy
     if np.abs(solution.params).max() > _FAR and (observed.lower == observed.upper).any():
         return (

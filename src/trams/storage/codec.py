@@ -54,7 +54,9 @@ def encode(value: Any, parts: dict[bytes, int]) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, np.ndarray | bytes):
-        kind, content = ("bytes", value) if isinstance(value, bytes) else ("array", _array_bytes(value))
+        kind, content = (
+            ("bytes", value) if isinstance(value, bytes) else ("array", _array_bytes(value))
+        )
         return {kind: parts.setdefault(content, len(parts))}
     if isinstance(value, np.random.Generator | np.random.RandomState):
         return None  # the state of a generator is no part of a model
