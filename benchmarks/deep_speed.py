@@ -16,7 +16,7 @@ from simulate import COVARIATES, simulate
 import trams
 from trams.deep import DCTM, MLP
 
-EPOCHS = 30
+EPOCHS = 20
 
 
 def pycox_run(data, epochs: int, stops_early: bool, seed: int = 0) -> float:
@@ -53,21 +53,22 @@ def dctm(epochs: int, stops_early: bool, **options) -> DCTM:
     )
 
 
+def fit_seconds(model, data) -> float:
+    return best_of(5, lambda: model.fit(data))[0]
+
+
 def compare_training(n_rows: int) -> None:
     data = simulate(n_rows, seed=n_rows)
-    print(f"\n{n_rows:,} rows; times include the set-up and a validation pass in each epoch")
-    theirs = best_of(3, lambda: pycox_run(data, EPOCHS, False))[0]
-    print(f"pycox: {1e3 * theirs / EPOCHS:.1f} ms an epoch")
+    theirs = best_of(5, lambda: pycox_run(data, EPOCHS, False))[0]
+    epoch = (theirs - best_of(5, lambda: pycox_run(data, 1, False))[0]) / (EPOCHS - 1)
+    print(f"\n{n_rows:,} rows. pycox: {1e3 * epoch:.1f} ms an epoch, with its validation pass")
     for head in ("bernstein_shift", "bernstein"):
-        model = dctm(EPOCHS, False, head=head)
-        ours = best_of(3, lambda model=model: len(model.fit(data).history_))[0]
-        print(f"{head}: {ours / theirs:.2f} of pycox's time")
-    together = trams.Ensemble(dctm(EPOCHS, False), random_state=0)
-    ours = best_of(3, lambda: len(together.fit(data).members_))[0]
+        long, short = (fit_seconds(dctm(n, False, head=head), data) for n in (EPOCHS, 1))
+        print(f"{head}: an epoch takes {(long - short) / (EPOCHS - 1) / epoch:.2f} of pycox's")
+    ours = fit_seconds(trams.Ensemble(dctm(EPOCHS, False), random_state=0), data)
     print(f"ten members, {EPOCHS} epochs: {ours / theirs / 10:.2f} of ten pycox runs")
-    theirs = best_of(1, lambda: sum(pycox_run(data, 300, True, seed) for seed in range(10)))[0]
-    together = trams.Ensemble(dctm(300, True), random_state=0)
-    ours = best_of(3, lambda: len(together.fit(data).members_))[0]
+    theirs = best_of(2, lambda: sum(pycox_run(data, 300, True, seed) for seed in range(10)))[0]
+    ours = fit_seconds(trams.Ensemble(dctm(300, True), random_state=0), data)
     print(f"ten members, stopping early: {ours / theirs:.2f} of ten pycox runs")
 
 

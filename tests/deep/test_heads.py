@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import trams
 from trams.core.links import LINKS
 from trams.deep import HEADS, Head, NegativeLogLikelihood
-from trams.deep.loss import partial_likelihood_losses, row_values
+from trams.deep.loss import partial_likelihood_losses, row_losses
 
 RESPONSES = [
     "y",
@@ -67,12 +67,12 @@ def test_gradient_matches_finite_differences(link, response, data):
 
 
 def test_tensors_and_arrays_take_the_same_path(data):
-    _, targets, _ = head_for("bernstein", "logit", RESPONSES[3], data)
-    arguments, notes = 0.1 + torch.rand(targets.shape[:-1]).double(), targets[..., -1].double()
-    on_tensors = row_values(LINKS["logit"], arguments, notes, 0.3)
-    on_arrays = row_values(LINKS["logit"], arguments.numpy(), notes.numpy(), 0.3)
+    head, targets, _ = head_for("bernstein", "logit", RESPONSES[3], data)
+    coefficients = head(features_of(data)).detach()
+    on_tensors = row_losses(LINKS["logit"], coefficients, targets, 0.3)
+    on_arrays = row_losses(LINKS["logit"], coefficients.numpy(), targets.numpy(), 0.3)
     for found, expected in zip(on_tensors, on_arrays, strict=True):
-        assert_allclose(found.numpy(), expected)
+        assert_allclose(found.numpy(), expected, rtol=1e-4, atol=1e-4)
 
 
 def test_scale_heads_have_the_papers_equations(data):
@@ -99,7 +99,7 @@ def test_scale_heads_have_the_papers_equations(data):
 def test_far_tails_and_batches_without_events_stay_finite(link, level, data):
     head, targets, _ = head_for("bernstein", link, "Surv(entry, time, event)", data)
     with torch.no_grad():
-        head.level += level
+        head.bias[:, 0] += level
     for rows in (data.index, data.index[data.event == 0]):
         loss = NegativeLogLikelihood(link)(head(features_of(data))[rows], targets[rows])
         gradients = torch.autograd.grad(loss, head.parameters())

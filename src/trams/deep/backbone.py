@@ -19,7 +19,7 @@ from trams.core.errors import InputError
 from trams.data.table import Table
 from trams.deep.branches import Source
 from trams.deep.images import Images, cells_of, holds_images, identity_of, read_image, resized
-from trams.deep.network import best_device, weights_of
+from trams.deep.network import fabric_for, weights_of
 from trams.deep.own_modules import Texts
 
 _BATCH_ROWS = 16
@@ -86,7 +86,7 @@ class Backbone:
         found = {key: _vectors.get((self._key, key)) for key in keys}
         new = list({key: row for row, key in enumerate(keys) if found[key] is None}.values())
         if new:
-            device = best_device()
+            device = fabric_for().device
             module = self.module().eval().to(device)
             new.sort(key=lambda row: len(cells[row]) if self.tokenizer else 0)  # less padding
             batches = torch.split(torch.tensor(new), _BATCH_ROWS)

@@ -77,7 +77,9 @@ class DCTM(DeepEstimator):
         return Objective(
             head.encode(sample.response),
             lambda outputs, targets, _: loss(outputs, targets),
-            (lambda: strength * head.roughness()) if strength else None,
+            (lambda: strength * head.roughness())
+            if strength
+            else None,
         )
 
     def _finished(self, problem: Problem, weights: Floats) -> Trained:

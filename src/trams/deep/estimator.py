@@ -26,7 +26,7 @@ from trams.data.table import Table
 from trams.deep.branches import Branch
 from trams.deep.layers import Members
 from trams.deep.layout import Layout
-from trams.deep.network import Inputs, Network, best_device, to_safetensors
+from trams.deep.network import Inputs, Network, fabric_for, to_safetensors
 from trams.deep.options import TrainingOptions
 from trams.deep.own_modules import OwnModule
 from trams.deep.trained import Trained, inputs_of
@@ -215,7 +215,7 @@ class DeepEstimator(TrainingOptions, Estimator):
 
     @torch.no_grad()
     def _outputs(self, inputs: Inputs, features: bool = False) -> Tensor:
-        device = best_device(self.device)
+        device = fabric_for(self.device).device
         network, branches = self.network_.to(device), self._trained.branches
         size = 4096 if all(branch.batch_size >= 256 for branch in branches) else 32
         function = network.features if features else network

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.linalg import block_diag
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
@@ -54,7 +55,8 @@ class Head(nn.Module):
     """
 
     units: Tensor
-    smoother: Tensor
+    mixing: Tensor
+    is_level: Tensor
     log_widths: Tensor
 
     def __init__(self, kind: str, in_features: int, baseline: Any, members: Members = ()) -> None:
@@ -67,40 +69,41 @@ class Head(nn.Module):
         level, *steps = np.linalg.solve(self.to_theta, fitted.params[: self.basis.size])
         units = np.maximum(steps, _LEAST_UNIT * sum(steps) / max(len(steps), 1))
         start = np.log(np.expm1(np.maximum(steps / units, _LEAST_START)))
-        n_out = {"baseline": 0, "bernstein_shift_scale": 2, "bernstein": self.basis.size}.get(
-            kind, 1
-        )
-
-        self.level = nn.Parameter(torch.full((*members, 1, 1), float(level)))
-        self.steps = nn.Parameter(torch.tensor(start).float().repeat(*members, 1, 1))
-        self.weight = nn.Parameter(torch.zeros(*members, in_features, n_out))
+        # What spreads the outputs over the coefficients.
+        mixing = {
+            "baseline": np.empty((0, self.basis.size)),
+            "linear_scale": np.array([[0.0, 1.0]]),
+            "bernstein": block_diag(1.0, _smoother(len(steps))) if steps else np.ones((1, 1)),
+        }.get(kind, np.eye(1, self.basis.size))
         constants = {
-            "units": units,
-            "smoother": _smoother(len(steps)) if kind == "bernstein" else np.empty(0),
+            "mixing": mixing,
+            "units": np.r_[1.0, units],
             "log_widths": np.log(np.diff(self.basis.anchors) / units),
         }
         for name, values in constants.items():
             self.register_buffer(name, torch.tensor(values).float(), persistent=False)
+        self.register_buffer("is_level", torch.arange(self.basis.size) == 0, persistent=False)
+        self.bias = nn.Parameter(torch.tensor([level, *start]).float().repeat(*members, 1, 1))
+        n_outputs = len(mixing) + (kind == "bernstein_shift_scale")
+        self.weight = nn.Parameter(torch.zeros(*members, in_features, n_outputs))
 
     def forward(self, features: Tensor) -> Tensor:
-        if self.kind == "bernstein":
-            level = affine(features, self.weight[..., :1], self.level)
-            free = affine(features, self.weight[..., 1:] @ self.smoother, self.steps)
-            return torch.cat([level, softplus(free) * self.units], dim=-1)
-        outputs = features @ self.weight
-        if self.kind == "linear_scale":
-            slope = softplus(self.steps + outputs) * self.units
-            return torch.cat([self.level.expand_as(slope), slope], dim=-1)
-        level, steps = self.level, softplus(self.steps) * self.units
-        if self.kind == "bernstein_shift_scale":
-            scale = softplus(outputs[..., 1:] + _SOFTPLUS_OF_ONE)
-            level, steps = scale * level, scale * steps
-        level = level + outputs[..., :1].sum(-1, keepdim=True)
-        return torch.cat([level, steps.expand(*level.shape[:-1], -1)], dim=-1)
+        if self.kind in ("bernstein", "linear_scale"):
+            return self._with_positive_steps(affine(features, self.weight @ self.mixing, self.bias))
+        shared = self._with_positive_steps(self.bias)
+        if self.kind != "bernstein_shift_scale":
+            return affine(
+                features @ self.weight, self.mixing.expand(*self.bias.shape[:-2], -1, -1), shared
+            )
+        shift, scale = (features @ self.weight).chunk(2, dim=-1)
+        return torch.addcmul(shift * self.mixing, softplus(scale + _SOFTPLUS_OF_ONE), shared)
+
+    def _with_positive_steps(self, free: Tensor) -> Tensor:
+        return torch.where(self.is_level, free, softplus(free) * self.units)
 
     def roughness(self) -> Tensor:
         """The default basis's penalty at strength 1, on the steps that all rows share."""
-        return (softplus(self.steps).log() - self.log_widths).diff().square().sum() / 2
+        return (softplus(self.bias[..., 1:]).log() - self.log_widths).diff().square().sum() / 2
 
     def targets(self, y: Any) -> Tensor:
         """The response as one tensor for the loss. Its first axis is the rows', to batch along."""

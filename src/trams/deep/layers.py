@@ -4,8 +4,11 @@
 every activation, so one matrix product serves all members, and member i's state is `tensor[i]`.
 """
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import batch_norm
 
 Members = tuple[int, ...]
 
@@ -25,6 +28,31 @@ def affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return torch.addmm(bias, x, weight) if x.ndim == 2 else torch.baddbmm(bias, x, weight)
 
 
+class Dropout(nn.Module):
+    """Its mask is a random stretch of one long one. Drawing a new mask costs more than a layer."""
+
+    def __init__(self, p: float) -> None:
+        super().__init__()
+        self.p = p
+
+    def extra_repr(self) -> str:
+        return str(self.p)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or not self.p:
+            return x
+        size = x.numel()
+        long = _long_mask(self.p, max(size.bit_length() + 1, 17), x.device)
+        start = int(torch.randint(len(long) - size, ()))
+        return x * long[start : start + size].view(x.shape)
+
+
+@lru_cache(maxsize=8)
+def _long_mask(p: float, log2_size: int, device: torch.device) -> Tensor:
+    draws = torch.rand(2**log2_size, generator=torch.Generator().manual_seed(0))
+    return ((draws >= p) / (1 - p)).to(device)
+
+
 class BatchNorm(nn.Module):
     mean: Tensor
     variance: Tensor
@@ -37,13 +65,13 @@ class BatchNorm(nn.Module):
         self.register_buffer("variance", torch.ones(*members, width))
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.ndim == 2:
+            return batch_norm(x, self.mean, self.variance, self.gain, self.bias, self.training)
         by_row = x.movedim(-2, 0)
         mean, variance, gain, bias = (
             t.view(-1) for t in (self.mean, self.variance, self.gain, self.bias)
         )
-        normal = nn.functional.batch_norm(
-            by_row.flatten(1), mean, variance, gain, bias, self.training
-        )
+        normal = batch_norm(by_row.flatten(1), mean, variance, gain, bias, self.training)
         return normal.view(by_row.shape).movedim(0, -2)
 
 
@@ -61,11 +89,11 @@ class Embedding(nn.Module):
 
 
 def perceptron(
-    members: Members, n_in: int, hidden: tuple[int, ...], dropout: float, batch_norm: bool = False
+    members: Members, n_in: int, hidden: tuple[int, ...], dropout: float, normalised: bool
 ) -> nn.Sequential:
     layers = nn.Sequential()
     for before, width in zip((n_in, *hidden), hidden, strict=False):
         layers.extend([Dense(members, before, width), nn.ReLU(inplace=True)])
-        layers.extend([BatchNorm(members, width)] if batch_norm else [])
-        layers.append(nn.Dropout(dropout))
+        layers.extend([BatchNorm(members, width)] if normalised else [])
+        layers.append(Dropout(dropout))
     return layers

@@ -69,35 +69,32 @@ class _RowLosses(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, coefficients: Tensor, targets: Tensor, link: Link, most: float) -> Tensor:
-        design = targets[..., :-1].flatten(-3, -2)
-        arguments = (design * coefficients.unsqueeze(-2)).sum(-1).view(-1, *targets.shape[-3:-1])
-        notes = targets[..., -1].reshape(arguments.shape)
-        if arguments.is_cuda:
-            value, slopes = row_values(link, arguments.double(), notes.double(), most)
+        pair = coefficients.flatten(0, -2), targets.flatten(0, -4)
+        if coefficients.is_cuda:
+            losses, gradient = row_losses(link, *pair, most)
         else:  # NumPy spends far less on each call
-            found = row_values(
-                link, arguments.cpu().numpy().astype(float), notes.cpu().numpy(), most
-            )
-            value, slopes = map(torch.from_numpy, found)
-        ctx.save_for_backward(design, slopes.to(coefficients.dtype).to(design.device))
-        exact = torch.float32 if design.is_mps else torch.float64
-        return -value.to(exact).to(design.device).view(coefficients.shape[:-1])
+            found = row_losses(link, pair[0].detach().cpu().numpy(), pair[1].cpu().numpy(), most)
+            losses, gradient = map(torch.from_numpy, found)
+        if coefficients.is_mps:  # which has no double precision
+            losses, gradient = losses.float().to("mps"), gradient.to("mps")
+        ctx.save_for_backward(gradient.view(coefficients.shape))
+        return losses.view(coefficients.shape[:-1])
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, by_loss: Tensor) -> tuple[Tensor, None, None, None]:
-        design, slopes = ctx.saved_tensors
-        weights = slopes.view(design.shape[:-1]) * -by_loss.unsqueeze(-1).to(slopes.dtype)
-        return (design * weights.unsqueeze(-1)).sum(-2), None, None, None
+        (gradient,) = ctx.saved_tensors
+        return gradient * by_loss.unsqueeze(-1).to(gradient.dtype), None, None, None
 
 
 @np.errstate(all="ignore")
-def row_values(link: Link, arguments: Array, notes: Array, most: float) -> tuple[Array, Array]:
-    """Each row's log-likelihood, and its derivatives by the (rows, terms, 2) arguments."""
-    xp = namespace(arguments)
-    h, rise, codes = (
-        xp.reshape(a, (-1,)) for a in (arguments[..., 0], arguments[..., 1], notes[..., 0])
-    )
+def row_losses(link: Link, coefficients: Array, targets: Array, most: float) -> tuple[Array, Array]:
+    """Each row's loss, and its gradient by the coefficients."""
+    xp = namespace(targets)
+    design, notes = targets[..., :-1], targets[..., -1]
+    arguments = xp.einsum("ntak,nk->ant", design, xp.astype(coefficients, design.dtype, copy=False))
+    h, rise = xp.reshape(xp.astype(arguments, xp.float64), (2, -1))
+    codes = xp.reshape(notes[..., 0], (-1,))
     value, by_h, by_rise = (xp.zeros_like(h) for _ in range(3))
     for kind, code in _CODES.items():
         (rows,) = xp.nonzero(codes == code)
@@ -106,15 +103,15 @@ def row_values(link: Link, arguments: Array, notes: Array, most: float) -> tuple
             value[rows], by_h[rows] = terms.value, terms.d_h
             if terms.d_r is not None:
                 by_rise[rows] = terms.d_r
-    value, by_h = (xp.reshape(part, arguments.shape[:2]) for part in (value, by_h))
-    slopes = xp.stack([by_h, xp.reshape(by_rise, by_h.shape)], axis=-1)
+    value, by_h, by_rise = (xp.reshape(a, targets.shape[:2]) for a in (value, by_h, by_rise))
+    slopes = xp.stack([by_h, by_rise], axis=-1)
     total, size = value[:, 0] + notes[:, 0, 1], xp.abs(by_h[:, 0])
-    if arguments.shape[1] > 1:
+    if targets.shape[1] > 1:
         total, size = total - value[:, 1], xp.maximum(size, xp.abs(by_h[:, 1]))
         slopes[:, 1] *= -1
     if xp.any(size > most):
         slopes *= xp.where(size > most, most / size, 1.0)[:, None, None]
-    return total, slopes
+    return -total, xp.einsum("nta,ntak->nk", xp.astype(-slopes, design.dtype), design)
 
 
 def partial_likelihood_losses(risk: Tensor, targets: Tensor, weights: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import safetensors.torch
@@ -48,15 +49,17 @@ class Inputs:
         return len(self.linear)
 
     def batch(self, rows: Tensor, device: torch.device) -> tuple[list[tuple[Any, ...]], Tensor]:
-        parts, linear = [source.batch(rows) for source in self.sources], self.linear[rows]
+        parts = [source.batch(rows) for source in self.sources]
+        linear = self.linear[rows] if self.linear.shape[1] else torch.empty(*rows.shape, 0)
         if device.type == "cpu":
             return parts, linear
         moved = [tuple(p.to(device) if isinstance(p, Tensor) else p for p in own) for own in parts]
         return moved, linear.to(device)
 
 
-def best_device(accelerator: str = "auto") -> torch.device:
-    return Fabric(accelerator=accelerator, devices=1).device
+@cache
+def fabric_for(accelerator: str = "auto") -> Fabric:
+    return Fabric(accelerator=accelerator, devices=1)
 
 
 def weights_of(module: nn.Module) -> bytes:

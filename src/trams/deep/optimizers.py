@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from trams.deep.network import Network
 
@@ -35,48 +35,77 @@ class Schedule:
         return (1 + math.cos(math.pi * (epoch - 1) / self.max_epochs)) / 2 if self.anneals else 1.0
 
 
-def make_optimizer(network: Network, schedule: Schedule) -> torch.optim.Optimizer:
-    """Only weight matrices decay, so the baseline and the linear terms are not shrunk."""
-    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
-    rates = {f"encoders.{i}.": rate for i, rate in enumerate(schedule.encoder_rates)}
-    for name, parameter in network.named_parameters():
-        if parameter.requires_grad and parameter.numel():
-            rate = next(
-                (r for start, r in rates.items() if name.startswith(start)), schedule.head_rate
-            )
-            decays = name.endswith("weight") and parameter.ndim > 1
-            groups.setdefault((rate, schedule.weight_decay * decays), []).append(parameter)
-    options = [
-        {"params": own, "lr": rate, "peak": rate, "weight_decay": decay}
-        for (rate, decay), own in groups.items()
-    ]
-    if schedule.optimizer == "sgd":
-        return torch.optim.SGD(options)
-    return torch.optim.AdamW(options, betas=(0.9, 0.99), fused=True)
+class Descent:
+    """The optimiser, and an average of its recent steps, which predicts better than the last one.
 
+    Parameters that share a rate become views of one vector, and so do their gradients. For a small
+    network, handling them one by one would take longer than the network itself.
+    """
 
-class WeightAverage:
-    """An exponential average of recent steps, which predicts better than the noisy last one."""
+    def __init__(self, network: Network, schedule: Schedule) -> None:
+        groups = [
+            {"params": [_joined(own)], "lr": rate, "peak": rate, "weight_decay": decay}
+            for (rate, decay), own in _by_rate(network, schedule).items()
+        ]
+        if schedule.optimizer == "sgd":
+            self.optimizer: torch.optim.Optimizer = torch.optim.SGD(groups)
+        else:
+            self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+        self._vectors: list[Tensor] = [group["params"][0] for group in self.optimizer.param_groups]
+        self._pairs = [(vector, vector.clone()) for vector in self._vectors if schedule.averages]
 
-    def __init__(self, network: nn.Module, enabled: bool) -> None:
-        named = {
-            n: p.detach() for n, p in network.named_parameters() if enabled and p.requires_grad
-        }
-        self._live = list(named.values())
-        self.state = {name: tensor.clone() for name, tensor in named.items()}
-        self._mean = list(self.state.values())
+    def set_share_of_rate(self, share: float) -> None:
+        for group in self.optimizer.param_groups:
+            group["lr"] = group["peak"] * share
 
-    def update(self) -> None:
-        if self._live:
-            torch._foreach_lerp_(self._mean, self._live, 1 / _AVERAGED_STEPS)
+    def step(self) -> None:
+        self.optimizer.step()
+        for vector in self._vectors:
+            vector.grad.zero_()  # type: ignore[union-attr]
+        for vector, average in self._pairs:
+            average.lerp_(vector, 1 / _AVERAGED_STEPS)
 
     @contextmanager
-    def in_use(self) -> Iterator[None]:
-        live = [tensor.clone() for tensor in self._live]
-        self._load(self._mean)
+    def averaged(self) -> Iterator[None]:
+        latest = [vector.clone() for vector, _ in self._pairs]
+        for vector, average in self._pairs:
+            vector.copy_(average)
         yield
-        self._load(live)
+        for (vector, _), values in zip(self._pairs, latest, strict=True):
+            vector.copy_(values)
 
-    def _load(self, values: list[torch.Tensor]) -> None:
-        if values:
-            torch._foreach_copy_(self._live, values)
+    def state(self) -> dict[str, dict[str, Tensor]]:
+        moments = {f"moments {i}": own for i, own in self.optimizer.state_dict()["state"].items()}
+        return moments | {f"average {i}": {"": pair[1]} for i, pair in enumerate(self._pairs)}
+
+    def resume(self, parts: dict[str, dict[str, Tensor]]) -> None:
+        for i, (_, average) in enumerate(self._pairs):
+            average.copy_(parts[f"average {i}"][""])
+        moments = {i: parts.get(f"moments {i}", {}) for i in range(len(self._vectors))}
+        self.optimizer.load_state_dict(
+            self.optimizer.state_dict() | {"state": {i: own for i, own in moments.items() if own}}
+        )
+
+
+def _by_rate(network: Network, schedule: Schedule) -> dict[tuple[float, float], list[nn.Parameter]]:
+    """Only weight matrices decay, so the baseline and the linear terms are not shrunk."""
+    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+    for name, parameter in network.named_parameters():
+        if parameter.requires_grad and parameter.numel():
+            part, _, rest = name.partition(".")
+            rate = schedule.head_rate
+            if part == "encoders":
+                rate = schedule.encoder_rates[int(rest.partition(".")[0])]
+            decays = name.endswith("weight") and parameter.ndim > 1
+            groups.setdefault((rate, schedule.weight_decay * decays), []).append(parameter)
+    return groups
+
+
+def _joined(parameters: list[nn.Parameter]) -> Tensor:
+    vector = torch.cat([parameter.detach().flatten() for parameter in parameters])
+    vector.grad, start = torch.zeros_like(vector), 0
+    for parameter in parameters:
+        own = slice(start, start := start + parameter.numel())
+        parameter.data = vector[own].view(parameter.shape)
+        parameter.grad = vector.grad[own].view(parameter.shape)
+    return vector

@@ -49,7 +49,7 @@ class TrainingOptions:
     optimizer: str = "adamw"
     learning_rate: float | None = None
     head_learning_rate: float | None = None
-    weight_decay: float | None = None
+    weight_decay: float = 0.0
     batch_size: int | None = None
     max_epochs: int | None = None
     validation_fraction: float | None = None
@@ -98,7 +98,7 @@ class TrainingOptions:
                 for branch in branches
             ),
             head_rate=_given(self.head_learning_rate, head_rate),
-            weight_decay=_given(self.weight_decay, 0.0 if sgd or is_linear else 0.01),
+            weight_decay=self.weight_decay,
             batch_size=size,
             max_epochs=_given(self.max_epochs, epochs),
             patience=self.patience,

@@ -10,7 +10,7 @@ from trams.core.arrays import Floats
 from trams.core.errors import check_count, needs_extra
 from trams.data.table import Table
 from trams.deep.branches import Branch, Source, Tensors
-from trams.deep.layers import Members
+from trams.deep.layers import Dropout, Members
 
 if TYPE_CHECKING:
     from trams.deep.backbone import Backbone
@@ -65,7 +65,7 @@ class FrozenBranch(Branch):
         return Tensors((vectors * (_feature_size(self.width) / self.spread),))
 
     def module(self, members: Members, own: dict[str, nn.Module]) -> nn.Module:
-        return nn.Dropout(0.2)
+        return Dropout(0.2)
 
 
 def _feature_size(width: int) -> float:

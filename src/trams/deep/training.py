@@ -10,16 +10,17 @@ from pathlib import Path
 import numpy as np
 import safetensors.torch
 import torch
-from lightning_fabric import Fabric
 from torch import Tensor
 from tqdm.auto import tqdm
 
 from trams.core.arrays import Floats
 from trams.core.errors import ConvergenceError
 from trams.deep.branches import Tensors
-from trams.deep.network import Inputs, Network, to_safetensors, weights_of
-from trams.deep.optimizers import Schedule, WeightAverage, make_optimizer
+from trams.deep.network import Inputs, Network, fabric_for, to_safetensors, weights_of
+from trams.deep.optimizers import Descent, Schedule
 from trams.storage.atomic import write_atomically
+
+_THREADED_WORK = 5e6  # multiplications in a forward pass
 
 
 @dataclass(frozen=True)
@@ -56,16 +57,32 @@ class Share:
     def batches(self, size: int, shuffled: bool) -> Iterator[tuple[Tensor, Tensor]]:
         """Of nearly equal size, so that none is too small for batch normalisation."""
         order = torch.randperm(len(self)) if shuffled else torch.arange(len(self))
-        for part in order.tensor_split(max(1, min(math.ceil(len(self) / size), len(self) // 2))):
-            yield self.rows[..., part], self.weights[..., part]
+        count = max(1, min(math.ceil(len(self) / size), len(self) // 2))
+        rows, weights = (
+            t.index_select(-1, order).tensor_split(count, -1) for t in (self.rows, self.weights)
+        )
+        return zip(rows, weights, strict=True)
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Random numbers of our own, which leave the caller's stream as it was."""
     with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)  # torch.manual_seed takes a millisecond
+        if torch.cuda.is_available() or torch.mps.is_available():
+            torch.manual_seed(seed)
         yield
+
+
+@contextmanager
+def _threads_for(work: float) -> Iterator[None]:
+    """A small step is faster on one thread than the threads are at sharing it."""
+    allowed = torch.get_num_threads()
+    torch.set_num_threads(1 if work < _THREADED_WORK else allowed)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(allowed)
 
 
 class Trainer:
@@ -81,12 +98,12 @@ class Trainer:
         self.inputs, self.objective, self.schedule, self.seed = inputs, objective, schedule, seed
         self.fitted_rows, self.held_out = shares
         self.targets = Tensors((objective.targets,))
-        self.fabric = Fabric(accelerator=schedule.device, devices=1)
+        self.fabric = fabric_for(schedule.device)
         self.network = self.fabric.to_device(network)
-        self.optimizer = make_optimizer(network, schedule)
+        self.descent = Descent(network, schedule)
         self.module = self.fabric.setup_module(network)
-        self.average = WeightAverage(network, schedule.averages)
-        self.best = {name: tensor.clone() for name, tensor in network.state_dict().items()}
+        self.now = network.state_dict()
+        self.best = {name: tensor.clone() for name, tensor in self.now.items()}
         self.history = torch.empty(
             0, 2, math.prod(self.fitted_rows.rows.shape[:-1]), dtype=torch.float64
         )
@@ -99,7 +116,11 @@ class Trainer:
             self._resume(safetensors.torch.load(path.read_bytes()))
         hidden = None if progress is None else not progress
         total, done = self.schedule.max_epochs + 1, len(self.history)
-        with tqdm(total=total, initial=done, unit="epoch", disable=hidden, leave=False) as bar:
+        work = math.inf
+        if all(isinstance(source, Tensors) for source in self.inputs.sources):
+            work = self.schedule.batch_size * sum(map(torch.numel, self.now.values()))
+        bar = tqdm(total=total, initial=done, unit="epoch", disable=hidden, leave=False)
+        with bar, _threads_for(work):
             while len(self.history) < total and not self._has_stalled():
                 losses = self._epoch(len(self.history))
                 if path:
@@ -122,18 +143,23 @@ class Trainer:
                 raise ConvergenceError(
                     f"The loss is not finite in epoch {epoch}. Lower the learning rates."
                 )
-        with self.average.in_use(), torch.no_grad():
+        with self.descent.averaged(), torch.no_grad():
             improved = torch.ones(losses.shape[1], dtype=torch.bool)
             if len(self.held_out):
                 losses[1] = self._held_out_loss()
                 improved = (losses[1] < self.history[:, 1] + self.schedule.slack).all(dim=0)
             self.kept[improved] = epoch
             if improved.any():
-                for name, tensor in self.network.state_dict().items():
-                    own = improved if self.fitted_rows.rows.ndim > 1 else ...
-                    self.best[name][own] = tensor[own]
+                self._keep(None if improved.all() else improved.to(self.fabric.device))
         self.history = torch.cat([self.history, losses[None]])
         return losses
+
+    def _keep(self, members: Tensor | None) -> None:
+        for best, now in zip(self.best.values(), self.now.values(), strict=True):
+            if members is None:
+                best.copy_(now)
+            else:
+                torch.where(members.view(-1, *[1] * (now.ndim - 1)), now, best, out=best)
 
     def _summed_losses(self, rows: Tensor, weights: Tensor) -> Tensor:
         device = self.fabric.device
@@ -143,24 +169,22 @@ class Trainer:
 
     def _train(self, epoch: int) -> Tensor:
         self.network.train()
-        for group in self.optimizer.param_groups:
-            group["lr"] = group["peak"] * self.schedule.share_of_rate(epoch)
+        self.descent.set_share_of_rate(self.schedule.share_of_rate(epoch))
         sums = []
         for rows, weights in self.fitted_rows.batches(self.schedule.batch_size, shuffled=True):
             summed = self._summed_losses(rows, weights)
             loss = summed.sum() / rows.shape[-1]
-            self.fabric.backward(
-                loss + self.objective.penalty() if self.objective.penalty else loss
-            )
-            self.optimizer.step()
-            self.optimizer.zero_grad()
-            self.average.update()
+            if self.objective.penalty and self.schedule.anneals:  # else early stopping does its job
+                loss = loss + self.objective.penalty()
+            self.fabric.backward(loss)
+            self.descent.step()
             sums.append(summed.detach())
         return torch.stack(sums).sum(0).cpu() / len(self.fitted_rows)
 
     def _held_out_loss(self) -> Tensor:
         self.network.eval()
-        size = min(4 * self.schedule.batch_size, self.objective.most_rows)
+        size = self.schedule.batch_size * (4 if len(self.kept) == 1 else 1)  # to stay in the cache
+        size = min(size, self.objective.most_rows)
         sums = [self._summed_losses(*batch) for batch in self.held_out.batches(size, False)]
         return torch.stack(sums).sum(0).cpu().nan_to_num(math.inf) / len(self.held_out)
 
@@ -182,20 +206,17 @@ class Trainer:
         return digest.hexdigest()[:24]
 
     def _state(self) -> dict[str, Tensor]:
-        parts = {"now": self.network.state_dict(), "best": self.best, "average": self.average.state}
-        parts |= {f"step {i}": own for i, own in self.optimizer.state_dict()["state"].items()}
+        parts = {"now": self.now, "best": self.best, **self.descent.state()}
         flat = {f"{part}/{key}": t for part, own in parts.items() for key, t in own.items()}
         return flat | {"progress/history": self.history, "progress/kept": self.kept}
 
     def _resume(self, flat: dict[str, Tensor]) -> None:
-        parts: dict[str, dict[str, Tensor]] = {"average": {}}
+        parts: dict[str, dict[str, Tensor]] = {}
         for name, tensor in flat.items():
             part, _, key = name.partition("/")
             parts.setdefault(part, {})[key] = tensor
         self.history, self.kept = parts["progress"]["history"], parts["progress"]["kept"]
         self.network.load_state_dict(parts["now"])
-        for target, source in ((self.best, parts["best"]), (self.average.state, parts["average"])):
-            for key, tensor in source.items():
-                target[key].copy_(tensor)
-        steps = {int(part[5:]): own for part, own in parts.items() if part.startswith("step ")}
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": steps})
+        for key, tensor in parts["best"].items():
+            self.best[key].copy_(tensor)
+        self.descent.resume(parts)
