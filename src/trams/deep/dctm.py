@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from trams.core.arrays import Floats
 from trams.core.distribution import Distribution
@@ -12,13 +11,14 @@ from trams.core.errors import check_choice
 from trams.data.rows import Rows
 from trams.data.table import Table
 from trams.deep.branches import Branch
-from trams.deep.estimator import DeepEstimator, Problem
+from trams.deep.estimator import DeepEstimator
 from trams.deep.heads import HEADS, Head
 from trams.deep.layers import Members
 from trams.deep.layout import Layout
-from trams.deep.linear_terms import errors_beside_network, polished_shift
-from trams.deep.loss import NegativeLogLikelihood
+from trams.deep.linear_terms import standard_errors
+from trams.deep.loss import NegativeLogLikelihood, row_losses
 from trams.deep.network import Network, weights_of
+from trams.deep.problem import Problem
 from trams.deep.trained import Trained, inputs_of
 from trams.deep.training import Objective
 from trams.models.basis_choice import is_time
@@ -69,43 +69,31 @@ class DCTM(DeepEstimator):
 
     def _objective(self, problem: Problem, network: Network) -> Objective:
         head: Any = network.head
-        sample, loss = (
-            problem.baseline.sample(problem.rows),
-            NegativeLogLikelihood(self.link, "none"),
-        )
+        loss = NegativeLogLikelihood(self.link, "none")
         strength = (evidence_of(problem.baseline).smoothing or 0.0) / problem.weights.sum()
         return Objective(
-            head.encode(sample.response),
+            head.encode(problem.response),
             lambda outputs, targets, _: loss(outputs, targets),
-            (lambda: strength * head.roughness())
-            if strength
-            else None,
+            (lambda: strength * head.roughness()) if strength else None,
         )
 
     def _finished(self, problem: Problem, weights: Floats) -> Trained:
-        baseline, inputs = problem.baseline, problem.inputs
-        if not len(baseline.predictor.shift):
+        spread = problem.baseline.predictor.shift.spread
+        if not len(spread):
             return self._trained
-        network: Any = self.network_
-        response, columns = (
-            baseline.sample(problem.rows).response,
-            inputs.linear[:, :-1].double().numpy(),
-        )
-        outputs = self._outputs(inputs)
-        change = polished_shift(network.head.distribution(outputs), response, columns, weights)
-        with torch.no_grad():
-            network.beta += torch.tensor(change).float()[:, None].to(network.beta.device)
-        outputs[:, 0] += torch.tensor(columns @ change)
+        network = self.network_
+        head: Any = network.head
+        expected = self._adjust(problem, head.distribution(self._outputs(problem.inputs)), weights)
         coef = network.beta[:, 0].detach().cpu().double().numpy()
         errors = coef * np.nan
         if (weights == 1).all():
-            with torch.enable_grad():
-                loss = NegativeLogLikelihood(self.link, "sum", np.inf)
-                loss(outputs.requires_grad_(), network.head.encode(response)).backward()
-            features = self._outputs(inputs, features=True).double().numpy()
-            scores = outputs.grad.double().numpy()  # type: ignore[union-attr]
-            errors = errors_beside_network(scores, columns, features, problem.rows.groups)
-        effects = np.array([coef, errors]) / baseline.predictor.shift.spread
+            outputs, targets = (
+                self._outputs(problem.inputs).numpy(),
+                head.encode(problem.response).numpy(),
+            )
+            scores = row_losses(head.link, outputs, targets, np.inf)[1].astype(float)
+            errors = standard_errors(scores, problem.linear_columns, expected, problem.rows.groups)
+        effects = np.array([coef, errors]) / spread
         return replace(self._trained, weights=weights_of(network), effects=effects)
 
     def predict_distribution(self, X: Any) -> Distribution:

@@ -13,21 +13,22 @@ from trams.core.errors import InputError
 from trams.data.columns import Numbers
 from trams.data.rows import Rows
 from trams.data.table import Table
-from trams.deep.estimator import DeepEstimator, Problem
+from trams.deep.estimator import DeepEstimator
 from trams.deep.layers import Dense, Members
-from trams.deep.linear_terms import errors_beside_network
+from trams.deep.linear_terms import standard_errors
 from trams.deep.loss import partial_likelihood_losses
-from trams.deep.network import Inputs, Network
+from trams.deep.network import Inputs, Network, weights_of
+from trams.deep.problem import Problem
 from trams.deep.trained import Trained, inputs_of
 from trams.deep.training import Objective
 from trams.models import results
+from trams.models.base import OUT_OF_BAG_WEIGHT
 from trams.models.fitted import Fitted
 from trams.models.fitting import fit_model
 from trams.models.spec import Spec, checked_spec
 
 _RISK = "network output"  # the name of an offset
 _MOST_ROWS_AT_RISK = 1024
-_OUT_OF_SAMPLE_WEIGHT = 1e-4  # so that the baseline of a bootstrap sample keeps every level
 
 
 @dataclass(eq=False, repr=False)
@@ -47,7 +48,7 @@ class DeepSurv(DeepEstimator):
         return Dense(members, width, 1, zero=True)
 
     def _objective(self, problem: Problem, network: Network) -> Objective:
-        response = problem.baseline.sample(problem.rows).response
+        response = problem.response
         exit_ = response.observed.lower
         entry = response.truncation.lower if response.truncation else np.full(len(exit_), -np.inf)
         ranks = np.unique([entry, exit_], return_inverse=True)[1].reshape(2, -1)
@@ -62,28 +63,32 @@ class DeepSurv(DeepEstimator):
         risk = self._outputs(replace(inputs, linear=torch.zeros_like(inputs.linear)))
         return table.replacing(_RISK, Numbers(risk[:, 0].double().numpy()))
 
-    def _finished(self, problem: Problem, weights: Floats) -> Trained:
-        linear, is_plain = problem.layout.linear, (weights == 1).all()
+    def _refit(self, problem: Problem, weights: Floats) -> tuple[Fitted, Rows]:
+        linear = problem.layout.linear
         formula = replace(linear, offsets=(*linear.offsets, f"offset(`{_RISK}`)"))
-        rows = replace(
-            problem.rows,
-            table=self._with_risk(problem.rows.table, problem.inputs),
-            weights=None
-            if is_plain
-            else np.maximum(weights, _OUT_OF_SAMPLE_WEIGHT * problem.weights),
-        )
-        refitted = fit_model(problem.baseline.spec, formula, rows)[0]
-        coef = refitted.values[refitted.shift_part]
-        errors = self._errors(problem, refitted, rows) if is_plain and len(coef) else coef * np.nan
-        return replace(self._trained, refitted=refitted, effects=np.array([coef, errors]))
+        rows = replace(problem.rows, table=self._with_risk(problem.rows.table, problem.inputs))
+        if (weights != 1).any():
+            rows = replace(rows, weights=np.maximum(weights, OUT_OF_BAG_WEIGHT * problem.weights))
+        return fit_model(problem.baseline.spec, formula, rows)[0], rows
 
-    def _errors(self, problem: Problem, refitted: Fitted, rows: Rows) -> Floats:
-        by_theta = results.scores(refitted, rows)[:, : refitted.predictor.n_theta]
-        scores = np.column_stack([-results.residuals(refitted, rows), by_theta])
-        columns = problem.inputs.linear[:, :-1].double().numpy()
-        features = self._outputs(problem.inputs, features=True).double().numpy()
-        errors = errors_beside_network(scores, columns, features, rows.groups)
-        return errors / problem.baseline.predictor.shift.spread
+    def _finished(self, problem: Problem, weights: Floats) -> Trained:
+        (fitted, rows), spread = (
+            self._refit(problem, weights),
+            problem.baseline.predictor.shift.spread,
+        )
+        if not len(spread):
+            return replace(self._trained, refitted=fitted)
+        expected = self._adjust(problem, fitted.distribution(rows.table), weights)
+        fitted, rows = self._refit(problem, weights)
+        errors = spread * np.nan
+        if rows.weights is None:
+            by_theta = results.scores(fitted, rows)[:, : fitted.predictor.n_theta]
+            scores = np.column_stack([results.residuals(fitted, rows), by_theta])
+            errors = standard_errors(scores, problem.linear_columns, expected, rows.groups) / spread
+        effects = np.array([fitted.values[fitted.shift_part], errors])
+        return replace(
+            self._trained, weights=weights_of(self.network_), refitted=fitted, effects=effects
+        )
 
     def predict_distribution(self, X: Any) -> Distribution:
         """One distribution for each row. The response need not be among the columns."""

@@ -6,7 +6,6 @@ from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 import safetensors.torch
 import torch
@@ -26,9 +25,11 @@ from trams.data.table import Table
 from trams.deep.branches import Branch
 from trams.deep.layers import Members
 from trams.deep.layout import Layout
+from trams.deep.linear_terms import adjustment
 from trams.deep.network import Inputs, Network, fabric_for, to_safetensors
 from trams.deep.options import TrainingOptions
 from trams.deep.own_modules import OwnModule
+from trams.deep.problem import Problem
 from trams.deep.trained import Trained, inputs_of
 from trams.deep.training import Objective, Share, Trainer, seeded
 from trams.display.network_summary import NetworkSummary
@@ -36,23 +37,6 @@ from trams.models.base import Columns, Estimator, seed_of
 from trams.models.fitted import Fitted
 from trams.models.fitting import fit_model
 from trams.models.spec import Spec
-
-
-@dataclass(frozen=True)
-class Problem:
-    """A table made ready for training: all that the members of an ensemble share."""
-
-    layout: Layout
-    table: Table  # the usable rows, with all columns
-    rows: Rows
-    columns: Columns
-    baseline: Fitted
-    branches: list[Branch]
-    inputs: Inputs
-
-    @property
-    def weights(self) -> Floats:
-        return np.ones(len(self.table)) if self.rows.weights is None else self.rows.weights
 
 
 @dataclass(eq=False, repr=False)
@@ -192,8 +176,17 @@ class DeepEstimator(TrainingOptions, Estimator):
 
     def _build(self, baseline: Fitted, branches: Sequence[Branch], members: Members) -> Network:
         encoders = [branch.module(members, self._own_modules()) for branch in branches]
-        head = self._head(sum(branch.width for branch in branches), baseline, members)
-        return Network(encoders, head, baseline.predictor.split(baseline.params)[1], members)
+        width, beta = sum(b.width for b in branches), baseline.predictor.split(baseline.params)[1]
+        return Network(encoders, width, self._head(width, baseline, members), beta, members)
+
+    def _adjust(self, problem: Problem, distribution: Any, weights: Floats) -> Floats:
+        """Refit the linear terms in `network_`, and give their columns' expected values."""
+        features = self._outputs(problem.inputs, features=True).double().numpy()
+        found = adjustment(
+            distribution, problem.response, problem.linear_columns, features, weights
+        )
+        self.network_.adjust(found)
+        return found.expected
 
     @property
     def _trained(self) -> Trained:

@@ -12,18 +12,32 @@ from torch import Tensor, nn
 
 from trams.core.arrays import Floats
 from trams.deep.branches import Source
-from trams.deep.layers import Members
+from trams.deep.layers import Dense, Members
+from trams.deep.linear_terms import Adjustment
 
 
 class Network(nn.Module):
     """The head's first output is the level of h, to which linear terms and offsets add."""
 
     def __init__(
-        self, encoders: Sequence[nn.Module], head: nn.Module, beta: Floats, members: Members
+        self,
+        encoders: Sequence[nn.Module],
+        width: int,
+        head: nn.Module,
+        beta: Floats,
+        members: Members,
     ) -> None:
         super().__init__()
         self.encoders, self.head = nn.ModuleList(encoders), head
         self.beta = nn.Parameter(torch.tensor(beta).float()[:, None].repeat(*members, 1, 1))
+        # Set after training; linear_terms.py says why.
+        self.adjustment = Dense(members, width, 1, zero=True).requires_grad_(False)
+
+    @torch.no_grad()
+    def adjust(self, by: Adjustment) -> None:
+        targets = self.beta, self.adjustment.weight, self.adjustment.bias
+        for target, change in zip(targets, (by.beta, by.weight, by.bias), strict=True):
+            target.add_(torch.tensor(change).float().to(target.device).view(target.shape))
 
     def features(self, inputs: Sequence[tuple[Any, ...]], linear: Tensor) -> Tensor:
         parts = [encoder(*own) for encoder, own in zip(self.encoders, inputs, strict=True)]
@@ -31,10 +45,11 @@ class Network(nn.Module):
 
     def forward(self, inputs: Sequence[tuple[Any, ...]], linear: Tensor) -> Tensor:
         """`linear` holds the linear terms' columns and then the offset, or has no columns."""
-        outputs = self.head(self.features(inputs, linear))
+        features = self.features(inputs, linear)
+        outputs = self.head(features)
         if not linear.shape[-1]:
             return outputs
-        shift = linear[..., :-1] @ self.beta + linear[..., -1:]
+        shift = linear[..., :-1] @ self.beta + linear[..., -1:] + self.adjustment(features)
         return outputs + nn.functional.pad(shift, (0, outputs.shape[-1] - 1))
 
 

@@ -18,10 +18,7 @@ from trams.data.outcome import Outcome
 from trams.data.rows import beside, units_of
 from trams.data.table import Table
 from trams.data.text_columns import numbers_of
-from trams.models.base import Columns, Estimator, seed_of
-
-# Rows outside a bootstrap sample keep this weight, so that no member loses a rare level.
-_OUT_OF_BAG_WEIGHT = 1e-4
+from trams.models.base import OUT_OF_BAG_WEIGHT, Columns, Estimator, seed_of
 
 
 @dataclass(eq=False, repr=False)
@@ -114,7 +111,7 @@ def _fit_member(
         member.set_params(random_state=seed)
     if sample_weight is not None:
         weights = numbers_of(beside(table, sample_weight, "sample_weight"), "sample_weight", table)
-    drawn: Floats = weights * np.maximum(counts, _OUT_OF_BAG_WEIGHT)
+    drawn: Floats = weights * np.maximum(counts, OUT_OF_BAG_WEIGHT)
     if isinstance(sample_weight, str):  # by name again, so that a dot in the formula skips it
         member.fit(table.replacing(sample_weight, Numbers(drawn)), y, sample_weight, groups)
     else:

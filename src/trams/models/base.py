@@ -24,6 +24,9 @@ from trams.data.rows import outcome_in, select_rows
 from trams.data.table import Table
 from trams.storage.model_file import save
 
+# Rows outside a bootstrap sample keep this weight, so that no member loses a rare level.
+OUT_OF_BAG_WEIGHT = 1e-4
+
 
 @dataclass(frozen=True)
 class Columns:
