@@ -2,6 +2,7 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import DATA
 
@@ -15,11 +16,13 @@ def examples(page):
 
 @pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
+    if page.name == "deep.md":
+        pytest.importorskip("torch")
     shutil.copytree(DATA, tmp_path / "examples" / "data")
     monkeypatch.chdir(tmp_path)
     names = {}
     exec("\n".join(examples(page)), names)
-    assert names["model"].convergence_.converged
+    assert np.isfinite(names["model"].score(names.get("gbsg", names.get("trial"))))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -7,8 +7,10 @@ from trams.core.errors import (
     ConvergenceError,
     FormulaError,
     InputError,
+    MissingExtraError,
     ModelFileError,
     NoFiniteEstimateError,
+    UnseenLevelError,
 )
 
 if TYPE_CHECKING:
@@ -46,12 +48,14 @@ __all__ = [
     "Interval",
     "Lehmann",
     "Lm",
+    "MissingExtraError",
     "ModelFileError",
     "NoFiniteEstimateError",
     "Polr",
     "Surv",
     "Survreg",
     "TransformationModel",
+    "UnseenLevelError",
     "compare",
     "load",
     "metrics",

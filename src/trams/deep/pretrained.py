@@ -70,9 +70,7 @@ class FrozenBranch(Branch):
 
 def _feature_size(width: int) -> float:
     """Hundreds of features of size 1 would move the head far more than a table's few do."""
-    import os
-
-    return float(os.environ.get("FS", 2)) / width**0.5
+    return 2 / width**0.5
 
 
 @dataclass(frozen=True, eq=False)
