@@ -55,7 +55,7 @@ def split_scores(model: DCTM | DeepSurv, train: pd.DataFrame, test: pd.DataFrame
     return {
         "NLL": -metrics.log_score(*pair),
         "c-index": metrics.concordance(*pair),
-        "CRPS (the paper's)": metrics.survival_crps(*pair),
+        "CRPS (the paper's)": metrics.survival_crps(*pair, horizon=train.time.max()),
         "CRPS (proper)": metrics.crps(*pair),
     }
 

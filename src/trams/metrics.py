@@ -54,13 +54,14 @@ def crps(
     return float(squared_errors.proper_crps(distribution, response, reference, horizon).mean())
 
 
-def survival_crps(distribution: Distribution, y: Any) -> float:
+def survival_crps(distribution: Distribution, y: Any, *, horizon: float = np.inf) -> float:
     """The censored CRPS of Avati et al. (2020), which Campanella et al. (2022) report.
 
-    It is not proper: under censoring it favours predictions that are too early.
+    It is not proper: under censoring it favours predictions that are too early. Without a
+    horizon it also hangs on the far tail, which no data have seen.
     """
     distribution, response = complete_rows(distribution, y)
-    return float(squared_errors.unweighted_crps(distribution, response).mean())
+    return float(squared_errors.unweighted_crps(distribution, response, horizon).mean())
 
 
 def brier_score(

@@ -70,6 +70,15 @@ def test_crps_of_a_normal_has_its_closed_form(data):
     assert metrics.survival_crps(distribution, data.y) == pytest.approx(exact.mean(), rel=1e-6)
 
 
+def test_papers_crps_of_an_exponential():
+    def before(t):
+        return t - 2 * (1 - np.exp(-t)) + (1 - np.exp(-2 * t)) / 2
+
+    expected = (before(1) + (np.exp(-2) - np.exp(-6)) / 2 + before(2)) / 2
+    found = metrics.survival_crps(exponential(1, 2), trams.Surv([1, 2], [1, 0]), horizon=3)
+    assert found == pytest.approx(expected, rel=1e-6)
+
+
 def test_censored_crps_is_the_integral_of_the_brier_score():
     integral = 15 * metrics.integrated_brier_score(DIST, Y, np.linspace(0, 15, 20_001))
     assert metrics.crps(DIST, Y, horizon=15) == pytest.approx(integral, rel=1e-3)

@@ -60,6 +60,8 @@ class NegativeLogLikelihood(nn.Module):
         self.link, self.reduction, self.max_row_gradient = LINKS[name], reduction, max_row_gradient
 
     def forward(self, coefficients: Tensor, targets: Tensor) -> Tensor:
+        if coefficients.dtype != torch.float64:  # half precision, as under autocast, is too coarse
+            coefficients = coefficients.float()
         losses = _RowLosses.apply(coefficients, targets, self.link, self.max_row_gradient)  # type: ignore[no-untyped-call]
         return losses if self.reduction == "none" else getattr(losses, self.reduction)()
 

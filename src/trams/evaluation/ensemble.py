@@ -61,6 +61,8 @@ class Ensemble(Estimator):
                 for own in zip(counts, seeds, strict=True)
             )
         losses = np.array([loss for _, loss in fits])
+        if self.top is not None and np.isnan(losses).all():
+            raise InputError("top needs validation losses, but no member held any rows out.")
         kept = np.argsort(losses, kind="stable")[: self.top]
         self.members_: list[Any] = [fits[index][0] for index in kept]
         self.validation_losses_ = losses[kept]

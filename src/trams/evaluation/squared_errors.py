@@ -55,8 +55,12 @@ def proper_crps(
     return _crps(distribution, seen, float(horizon), whole.uncensored_share())
 
 
-def unweighted_crps(distribution: Distribution, response: Response) -> Floats:
-    return _crps(distribution, Times.of(response), np.inf, StepCurve(np.empty(0), np.ones(1)))
+def unweighted_crps(
+    distribution: Distribution, response: Response, horizon: float = np.inf
+) -> Floats:
+    return _crps(
+        distribution, Times.of(response), float(horizon), StepCurve(np.empty(0), np.ones(1))
+    )
 
 
 @np.errstate(all="ignore")
