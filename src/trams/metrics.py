@@ -16,6 +16,7 @@ from trams.core.distribution import Distribution
 from trams.core.domain import as_floats
 from trams.core.errors import InputError, check_count
 from trams.core.response import Response
+from trams.data.outcome import Outcome, outcome_of_argument
 from trams.evaluation import calibration as _calibration
 from trams.evaluation import squared_errors
 from trams.evaluation.censoring import Times, inverse
@@ -147,6 +148,11 @@ def _risks(risk: Distribution | ArrayLike, y: Any) -> tuple[Floats, Response]:
     if isinstance(risk, Distribution):
         distribution, response = complete_rows(risk, y)
         return distribution.risk(), response
+    if isinstance(risk, Outcome):
+        raise InputError("The predictions come first, and the response second.")
+    index = outcome_of_argument(y).index
+    if isinstance(risk, pd.Series) and index is not None and not risk.index.equals(index):
+        raise InputError("The risks' index differs from y's. Align them, or pass a plain array.")
     values, (response, rows) = as_floats(risk, "Risks"), response_of(y)
     if values.shape != (len(y),):
         raise InputError(

@@ -3,6 +3,7 @@ import zipfile
 import nibabel
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import safetensors.torch
 import torch
@@ -47,7 +48,10 @@ def test_stack_of_images_needs_no_formula():
     table = lesions(40, (8, 8))
     images, y = np.stack(table.scan), trams.Surv(table.time, table.event)
     expected = DCTM("Surv(time, event) ~ scan", **QUICK).fit(table).predict(table)
-    assert_array_equal(DCTM(**QUICK).fit(images, y).predict(images), expected)
+    for X in (images, list(images), torch.tensor(images), pl.DataFrame({"scan": images})):
+        assert_array_equal(DCTM(**QUICK).fit(X, y).predict(X), expected)
+    for encoder in (CNN(channels=(5,)), nn.Sequential(nn.Flatten(), nn.Linear(64, 5))):
+        assert len(DCTM(encoder=encoder, **QUICK).fit(images, y).network_.head.weight) == 5
     assert_array_equal(DCTM("~ scan", **QUICK).fit({"scan": images}, y).predict(table), expected)
 
 
@@ -88,6 +92,7 @@ def test_inputs_combine_and_images_may_differ_or_be_missing():
         ("absent.png", "does not exist, 'absent.png', in row 7"),
         ("broken.png", "Cannot use 'scan' in row 7"),
         (np.full((8, 8), np.nan), "row 7: it holds NaN"),
+        (np.full((8, 8), 0.5), "row 7: its values reach 0.5"),
         (np.ones((8, 8, 8)), "row 7: its shape"),
     ],
 )

@@ -107,11 +107,16 @@ def test_far_tails_and_batches_without_events_stay_finite(link, level, data):
         assert all(gradient.isfinite().all() for gradient in gradients)
 
 
-def test_partial_likelihood_is_breslows():
+def test_partial_likelihood_is_efrons():
     risk, weights = torch.tensor([0.1, -0.4, 0.7, 0.2]), torch.tensor([1.0, 2, 1, 1])
     targets = torch.tensor([[0, 2, 1], [0, 2, 1], [2, 4, 1], [0, 5, 0]])
     rivals = weights * risk.exp()
-    expected = torch.stack([rivals[[0, 1, 3]].sum()] * 2 + [rivals[[2, 3]].sum()]).log() - risk[:3]
+    expected = (
+        torch.stack(
+            [rivals[[0, 1, 3]].sum(), rivals[:2].sum() / 2 + rivals[3], rivals[2:].sum()]
+        ).log()
+        - risk[:3]
+    )
     assert_allclose(partial_likelihood_losses(risk, targets, weights), [*expected, 0], rtol=1e-6)
 
 

@@ -6,7 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import read, simulated
 
 import trams
-from trams.deep import DCTM, HEADS, MLP, DeepSurv
+from trams.data.resampling import hold_out
+from trams.data.table import Table
+from trams.deep import CNN, DCTM, HEADS, MLP, DeepSurv
 from trams.deep.training import Trainer
 
 TIMES = "Surv(time, event)"
@@ -144,9 +146,7 @@ def test_stacked_members_are_separate_networks(kind, data):
     data["site"] = (data.index % 20).map("site {}".format)
     template = kind(f"{TIMES} ~ x + site", encoder=MLP(batch_norm=True), max_epochs=6)
     counts = np.random.default_rng(0).poisson(size=(3, len(data)))
-    fits = template._fit_members(
-        trams.data.table.Table.of(data), None, None, None, counts, [0], None
-    )
+    fits = template._fit_members(Table.of(data), None, None, None, counts, counts == 0, [0], None)
     assert len({member.score(data) for member, _ in fits}) == 3
     for (member, loss), own in zip(fits, counts, strict=True) if kind is DCTM else ():
         assert member.score(data[own == 0]) == pytest.approx(-loss, abs=1e-5)
@@ -169,9 +169,37 @@ def test_unit_of_a_feature_does_not_matter(data):
 
 
 def test_held_out_rows_keep_groups_together():
-    groups = np.arange(300) // 3
-    held = DCTM(validation_fraction=0.2)._held_out(groups, 300, [], seed=0).reshape(-1, 3)
+    held = hold_out(np.arange(300) // 3, np.full(300, 2.0), 0.2, seed=0)[1].reshape(-1, 3)
     assert held.all(axis=1).sum() == held.any(axis=1).sum() == 20
+
+
+@pytest.mark.parametrize("wrap", [lambda m: m, lambda m: trams.Ensemble(m, random_state=0)])
+def test_counts_in_a_table_of_cells_are_held_out_one_by_one(wrap):
+    cells, formula = (
+        read("housing"),
+        "C(Sat, levels=['Low', 'Medium', 'High']) ~ Infl + Type + Cont",
+    )
+    network, linear = (
+        model.fit(cells, sample_weight="Freq").score(cells, sample_weight="Freq")
+        for model in (wrap(DCTM(formula, random_state=0)), trams.Polr(formula))
+    )
+    assert network > linear - 0.005
+
+
+@pytest.mark.parametrize("head", ["linear_shift", "linear_scale"])
+def test_linear_heads_keep_levels_as_levels(head, data):
+    distribution = DCTM("label ~ x", head=head, max_epochs=2).fit(data).predict_distribution(data)
+    assert_allclose(distribution.pdf(["low", "mid", "high"]).sum(axis=1), 1)
+
+
+def test_checkpoint_of_an_edited_module_is_not_resumed(data, tmp_path):
+    class Scaled(torch.nn.Module):
+        def forward(self, x):
+            return self.factor * x
+
+    for Scaled.factor in (1, 2):
+        DCTM("y ~ x", encoder=Scaled(), max_epochs=1, checkpoint=tmp_path).fit(data)
+    assert len(list(tmp_path.iterdir())) == 2
 
 
 @pytest.mark.parametrize(
@@ -186,6 +214,8 @@ def test_held_out_rows_keep_groups_together():
         (DCTM("y ~ x", validation_fraction=1), "below 1"),
         (DCTM("y ~ log(visits)"), "infinite"),
         (DCTM("y ~ note"), "free text"),
+        (DCTM("y ~ x + z", encoder=CNN()), "which column"),
+        (DCTM("y ~ x", device="gpu"), "no device 'gpu'"),
         (DeepSurv("y ~ x"), "needs a Surv"),
     ],
 )

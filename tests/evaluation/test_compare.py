@@ -72,3 +72,10 @@ def test_arrays(data):
 def test_refusals(models, options, message, data):
     with pytest.raises(trams.InputError, match=message):
         trams.compare(models, data, **options)
+
+
+def test_folds_as_a_column_or_as_splits(data):
+    table = data[["y", "x"]].assign(fold=data.index // 100)
+    by_column = trams.compare([trams.Lm("y ~ .")], table, cv="fold")
+    by_splits = trams.compare([trams.Lm("y ~ x")], table, cv=list(KFold(3).split(table)))
+    assert by_column.value.tolist() == by_splits.value.tolist()

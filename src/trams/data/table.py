@@ -3,6 +3,7 @@
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -153,6 +154,15 @@ class _FrameColumns(Mapping[str, Any]):
         return len(self._labels)
 
 
+def is_stack(data: Any) -> bool:
+    """Whether it holds one image, or its path, for each row."""
+    if isinstance(data, list):
+        return bool(data) and (
+            getattr(data[0], "ndim", 0) > 1 or isinstance(data[0], str | PathLike)
+        )
+    return getattr(data, "ndim", 0) > 2
+
+
 def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
@@ -167,7 +177,9 @@ def as_frame(data: Any) -> pd.DataFrame:
     if hasattr(data, "toarray"):  # a sparse matrix, as from scikit-learn's encoders
         limits.check_limit("columns", data.shape[1], limits.DESIGN_COLUMNS)
         data = data.toarray()
-    if isinstance(data, np.ndarray) and data.ndim > 2:  # one image for each row
+    if hasattr(data, "detach"):  # a tensor
+        data = data.detach().cpu().numpy()
+    if is_stack(data):
         return pd.DataFrame({0: list(data)})
     if isinstance(data, np.ndarray | list) and (
         np.ndim(data) == 2 or getattr(data, "dtype", np.dtype(float)).names
@@ -198,7 +210,8 @@ def _from_arrow(data: Any) -> pd.DataFrame:
         elif dtype == nw.Categorical:
             columns[name] = pd.Categorical(series.to_list(), _dictionary(series, native))
         else:
-            columns[name] = series.to_numpy()
+            values = series.to_list() if dtype == nw.List else series.to_numpy()
+            columns[name] = list(values) if getattr(values, "ndim", 1) > 1 else values
     return pd.DataFrame(columns, copy=False)
 
 

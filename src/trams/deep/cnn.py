@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,6 +16,7 @@ from trams.deep.layers import Members
 from trams.deep.mlp import check_dropout, checked_widths
 
 _LONGEST_SIDE = {2: 128, 3: 64}
+_OTHER_UNIT = 100  # a ratio of values that suggests 8 bits against 16, or against fractions
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class CNN:
     def __post_init__(self) -> None:
         object.__setattr__(self, "channels", checked_widths("channels", self.channels))
         if self.size is not None:
+            if np.ndim(self.size) != 1 or len(self.size) not in (2, 3):
+                raise InputError("size has one length for each axis, such as (64, 64).")
             object.__setattr__(self, "size", checked_widths("size", self.size))
         if not self.channels:
             raise InputError("channels needs at least one layer.")
@@ -50,7 +54,9 @@ class CNN:
         values = torch.stack(images.sample(), dim=1).flatten(1)
         spread = values.std(dim=1)
         spread[spread == 0] = 1
-        return ImageBranch(self, name, shape, values.mean(dim=1).numpy(), spread.numpy())
+        return ImageBranch(
+            self, name, shape, values.mean(dim=1).numpy(), spread.numpy(), float(values.abs().max())
+        )
 
 
 def _shape_only(cell: Any) -> Tensor:
@@ -64,6 +70,7 @@ class ImageBranch(Branch):
     shape: tuple[int, ...]
     centre: Floats  # of each channel
     spread: Floats
+    peak: float  # the largest value in a sample of the training images
 
     @property
     def width(self) -> int:
@@ -74,7 +81,16 @@ class ImageBranch(Branch):
         centre, spread = (torch.tensor(v).view(by_channel) for v in (self.centre, self.spread))
 
         def prepare(cell: Any) -> Tensor:
-            return (resized(read_image(cell), self.shape) - centre) / spread
+            image = read_image(cell)
+            top = float(image.abs().max())
+            is_fraction = top <= 1 < self.peak / _OTHER_UNIT and bool(
+                (image != image.round()).any()
+            )
+            if is_fraction or top > _OTHER_UNIT * self.peak > 0:
+                raise ValueError(
+                    f"its values reach {top:.3g}, but those in training {self.peak:.3g}"
+                )
+            return (resized(image, self.shape) - centre) / spread
 
         return Images.of(table, self.name, self.shape, prepare)
 

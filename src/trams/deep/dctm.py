@@ -8,6 +8,7 @@ import numpy as np
 from trams.core.arrays import Floats
 from trams.core.distribution import Distribution
 from trams.core.errors import check_choice
+from trams.data.response import is_categorical
 from trams.data.rows import Rows
 from trams.data.table import Table
 from trams.deep.branches import Branch
@@ -50,12 +51,12 @@ class DCTM(DeepEstimator):
     def _spec(self, rows: Rows) -> Spec:
         check_choice("head", self.head, HEADS)
         options = {name: getattr(self, name) for name in _BASIS_OPTIONS}
-        if self.log_first is None:  # times are modelled on the log scale, as in the paper
+        if is_categorical(rows.outcome) or self.basis == "ordinal":
+            options |= {"basis": self.basis or "ordinal", "log_first": bool(self.log_first)}
+        elif self.log_first is None:  # times are modelled on the log scale, as in the paper
             logarithmic = rows.outcome.kind == "Count" or is_time(rows.outcome, rows.table)
-            options["log_first"] = (
-                logarithmic and self.basis not in ("linear", "ordinal") and not self.bounds
-            )
-        if self.head.startswith("linear"):
+            options["log_first"] = logarithmic and self.basis != "linear" and not self.bounds
+        if self.head.startswith("linear") and options["basis"] != "ordinal":
             options["basis"] = self.basis or "linear"
             check_choice(f"basis for the head {self.head!r}", options["basis"], ("linear", "log"))
         title = f"Deep transformation model, {self.head} head"

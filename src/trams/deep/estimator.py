@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
@@ -13,14 +12,15 @@ from joblib import Parallel, delayed
 from sklearn.base import clone
 from torch import Tensor, nn
 
-from trams.core.arrays import Bools, Floats, Ints
+from trams.core.arrays import Bools, Floats
 from trams.core.errors import InputError, ModelFileError
 from trams.data.columns import Column, Labels, holds_text
 from trams.data.encoder import factor_columns
 from trams.data.formula import Formula, formula_for
 from trams.data.outcome import Outcome
+from trams.data.resampling import hold_out
 from trams.data.response import is_categorical
-from trams.data.rows import Rows, select_rows
+from trams.data.rows import Rows, select_rows, units_of
 from trams.data.table import Table
 from trams.deep.branches import Branch
 from trams.deep.layers import Members
@@ -81,10 +81,10 @@ class DeepEstimator(TrainingOptions, Estimator):
         self._forget()
         problem = self._problem(Table.of(X), y, sample_weight, groups)
         seed = seed_of(0 if self.checkpoint and self.random_state is None else self.random_state)
-        held_out = self._held_out(problem.rows.groups, len(problem.table), problem.branches, seed)
-        weights = problem.weights
-        self._train(problem, [self], (weights * ~held_out)[None], (weights * held_out)[None], seed)
-        self.trained_: Trained = self._finished(problem, weights)
+        units = units_of(problem.table, problem.rows.groups)
+        shares = hold_out(units, problem.weights, self._held_out_share(problem.branches), seed)
+        self._train(problem, [self], shares[0][None], shares[1][None], seed)
+        self.trained_: Trained = self._finished(problem, problem.weights)
         return self
 
     def _fit_members(
@@ -93,27 +93,28 @@ class DeepEstimator(TrainingOptions, Estimator):
         y: Any,
         weights: Any,
         groups: Any,
-        counts: Ints,
+        drawn: Floats,
+        missed: Floats,
         seeds: list[int],
         n_jobs: int | None,
     ) -> list[tuple[Self, float]]:
         """For `Ensemble`. Each member stops early on the rows outside its bootstrap sample."""
         problem = self._problem(table, y, weights, groups)
-        counts = counts if problem.rows.positions is None else counts[:, problem.rows.positions]
+        if problem.rows.positions is not None:
+            drawn, missed = drawn[:, problem.rows.positions], missed[:, problem.rows.positions]
         if all(branch.stacks for branch in problem.branches):
-            return self._fit_together(problem, counts, seeds[0])
+            return self._fit_together(problem, drawn, missed, seeds[0])
         fits = Parallel(n_jobs)(
-            delayed(self._fit_together)(problem, own[None], seed)
-            for own, seed in zip(counts, seeds, strict=True)
+            delayed(self._fit_together)(problem, drawn[[i]], missed[[i]], seed)
+            for i, seed in enumerate(seeds)
         )
         return [fit for (fit,) in fits]
 
-    def _fit_together(self, problem: Problem, counts: Ints, seed: int) -> list[tuple[Self, float]]:
-        members, drawn = [clone(self) for _ in counts], problem.weights * counts
-        held_out = problem.weights * (counts == 0)
-        if not held_out.any(axis=1).all() or not drawn.any(axis=1).all():
-            raise InputError("There are too few rows or groups for a bootstrap sample.")
-        self._train(problem, members, drawn, held_out * (self.validation_fraction != 0), seed)
+    def _fit_together(
+        self, problem: Problem, drawn: Floats, missed: Floats, seed: int
+    ) -> list[tuple[Self, float]]:
+        members = [clone(self) for _ in drawn]
+        self._train(problem, members, drawn, missed * (self.validation_fraction != 0), seed)
         for member, own in zip(members, drawn, strict=True):
             member.trained_ = member._finished(problem, own)
         return [(member, member.trained_.history[member.trained_.epoch, 1]) for member in members]
@@ -121,7 +122,7 @@ class DeepEstimator(TrainingOptions, Estimator):
     def _problem(self, whole: Table, y: Any, weights: Any, groups: Any) -> Problem:
         self._check_training_options()
         formula = self._formula(whole, weights, groups)
-        layout = Layout.of(formula, whole, self.linear, self.inputs)
+        layout = Layout.of(formula, whole, self.linear, self.encoder, self.inputs)
         linear = layout.linear
         rows = select_rows(
             whole,
@@ -143,11 +144,13 @@ class DeepEstimator(TrainingOptions, Estimator):
         return Problem(layout, table, rows, columns, baseline, branches, inputs)
 
     def _branches(self, layout: Layout, table: Table) -> list[Branch]:
-        return layout.branches(self.encoder, table)
+        return layout.branches(table)
 
     def _train(
         self, problem: Problem, members: list[Self], fitted: Floats, held_out: Floats, seed: int
     ) -> None:
+        if not fitted.any(axis=1).all() or held_out.any() != held_out.any(axis=1).all():
+            raise InputError("There are too few rows or groups to hold some out.")
         stacked = len(members) > 1
         shares = Share.of(fitted, stacked), Share.of(held_out, stacked)
         with seeded(seed):
@@ -157,13 +160,10 @@ class DeepEstimator(TrainingOptions, Estimator):
         schedule = self._schedule(
             problem.branches, len(shares[0]), len(shares[1]) > 0, members[0] is not self
         )
-        folder = None if self.checkpoint is None else Path(self.checkpoint)
-        if folder:
-            folder.mkdir(parents=True, exist_ok=True)
         trainer = Trainer(
             network, problem.inputs, self._objective(problem, network), shares, schedule, seed
         )
-        history = trainer.run(self.progress, folder)
+        history = trainer.run(self.progress, self._checkpoint_folder())
         for index, member in enumerate(members):
             state = {k: v[index] if stacked else v for k, v in network.state_dict().items()}
             shared = problem.columns, problem.baseline, tuple(problem.branches)
@@ -249,7 +249,9 @@ class DeepEstimator(TrainingOptions, Estimator):
         return formula_for(self.formula, table.names, beside)
 
     def _factors(self, table: Table, outcome: Outcome, groups: Any) -> tuple[list[Column], Bools]:
-        layout = Layout.of(self._formula(table, groups), table, self.linear, self.inputs)
+        layout = Layout.of(
+            self._formula(table, groups), table, self.linear, self.encoder, self.inputs
+        )
         in_network = factor_columns(replace(layout.linear, shift=layout.tabular), table)
         factors = factor_columns(layout.linear, table)
         factors += [column for column in in_network if isinstance(column, Labels)]

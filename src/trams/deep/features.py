@@ -13,7 +13,7 @@ from trams.data.design import Design
 from trams.data.formula import Term, variables_of
 from trams.data.table import Table
 
-_FREE_TEXT = 60  # characters in the average level
+_FREE_TEXT = 3  # words in the average level
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,8 @@ def _complete(design: Design, table: Table) -> tuple[Ints, Table]:
 def _refuse_free_text(name: str, table: Table) -> None:
     column = table[name]
     levels = column.levels if isinstance(column, Labels) and not column.declared else ()
-    if len(levels) > 20 and np.mean([len(str(level)) for level in levels]) > _FREE_TEXT:
+    words = [len(str(level).split()) for level in levels]
+    if len(levels) > max(20, len(table) / 2) and np.mean(words) > _FREE_TEXT:
         raise InputError(
             f"Column {name!r} holds free text. Give it an encoder, as in "
             f"inputs={{{name!r}: Pretrained('sentence-transformers/all-MiniLM-L6-v2')}}."

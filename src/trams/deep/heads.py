@@ -67,12 +67,14 @@ class Head(nn.Module):
         self.basis = fitted.predictor.basis
         self.to_theta = _to_theta(self.basis)
         level, *steps = np.linalg.solve(self.to_theta, fitted.params[: self.basis.size])
+        if kind == "linear_scale" and not steps:
+            raise InputError("A binary response has no scale. Use the head 'linear_shift'.")
         units = np.maximum(steps, _LEAST_UNIT * sum(steps) / max(len(steps), 1))
         start = np.log(np.expm1(np.maximum(steps / units, _LEAST_START)))
         # What spreads the outputs over the coefficients.
         mixing = {
             "baseline": np.empty((0, self.basis.size)),
-            "linear_scale": np.array([[0.0, 1.0]]),
+            "linear_scale": 1 - np.eye(1, self.basis.size),
             "bernstein": block_diag(1.0, _smoother(len(steps))) if steps else np.ones((1, 1)),
         }.get(kind, np.eye(1, self.basis.size))
         constants = {

@@ -42,7 +42,9 @@ def holds_images(table: Table, name: str) -> bool:
 
 def read_image(cell: Any) -> Tensor:
     """Channels first, then two or three axes, with the values as they are stored."""
-    values = torch.from_numpy(np.array(_read_file(cell) if _is_path(cell) else cell, np.float32))
+    values = torch.from_numpy(
+        np.asarray(_read_file(cell) if _is_path(cell) else cell).astype(np.float32)
+    )
     if values.ndim > 2 and values.shape[-1] <= _MOST_CHANNELS:
         values = values.movedim(-1, 0)
     elif values.ndim == 2 or (values.ndim == 3 and len(values) > _MOST_CHANNELS):
@@ -58,6 +60,8 @@ def _read_file(path: Any) -> Any:
         limits.check_limit("voxels", np.prod(volume.shape, dtype=float), limits.VOXELS)
         # Scanners store their axes in any order and direction.
         return nibabel.as_closest_canonical(volume).get_fdata(dtype=np.float32)  # type: ignore[no-untyped-call]
+    if not str(path).lower().endswith(_SUFFIXES):
+        raise ValueError(f"{path} is not PNG, JPEG or NIfTI")
     with Image.open(path, formats=("PNG", "JPEG")) as stored:
         limits.check_limit("pixels", stored.width * stored.height, limits.VOXELS)
         image = ImageOps.exif_transpose(stored)

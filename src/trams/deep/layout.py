@@ -25,10 +25,11 @@ _NAMED = {"mlp": MLP(), "linear": MLP(hidden=())}
 class Layout:
     linear: Formula  # the response, the linear terms and the offsets
     tabular: tuple[Term, ...]
+    encoder: Any  # of those terms, or of the only input if there are none
     inputs: dict[str, Any]  # columns of images or text, with their encoders
 
     @classmethod
-    def of(cls, formula: Formula, table: Table, linear: Any, inputs: Any) -> "Layout":
+    def of(cls, formula: Formula, table: Table, linear: Any, encoder: Any, inputs: Any) -> "Layout":
         if formula.interacting != ((),) or any(formula.scale):
             raise FormulaError(
                 "A network's formula is `response ~ terms`. Its head decides whether the terms "
@@ -51,20 +52,30 @@ class Layout:
                 f"inputs names {name!r}, which is no term. {suggestion(name, columns)}"
             )
         chosen = {name: CNN() for name in columns if holds_images(table, name)} | dict(inputs or {})
+        if len(terms) == len(columns) == 1 and not inputs:
+            is_for_input = isinstance(encoder, CNN | Pretrained | (nn.Module if chosen else CNN))
+            chosen |= dict.fromkeys(columns, encoder) if is_for_input else {}
         tabular = tuple(term for term in terms if term not in map(columns.get, chosen))
+        is_used = any(own is encoder for own in chosen.values())
+        if not is_used and isinstance(encoder, CNN | Pretrained | (CNN if tabular else nn.Module)):
+            raise InputError("Say which column this encoder is for, as in inputs={'scan': ...}.")
         offsets = (*formula.offsets, *plain.offsets)
-        return cls(replace(plain, response=formula.response, offsets=offsets), tabular, chosen)
+        return cls(
+            replace(plain, response=formula.response, offsets=offsets), tabular, encoder, chosen
+        )
 
     @property
     def table_variables(self) -> list[str]:
         names = (name for term in self.tabular for name in variables_of(term))
         return list(dict.fromkeys([*self.linear.covariates, *names]))
 
-    def branches(self, encoder: Any, table: Table) -> list[Branch]:
-        branches = [_table_branch(encoder, self.tabular, table)] if self.tabular else []
+    def branches(self, table: Table) -> list[Branch]:
+        branches = [_table_branch(self.encoder, self.tabular, table)] if self.tabular else []
         for name, own in self.inputs.items():
             if isinstance(own, nn.Module):
-                branches.append(OwnBranch.learn(own, table, name))
+                branches.append(
+                    OwnBranch.learn(own, "encoder" if own is self.encoder else name, table, name)
+                )
             elif isinstance(own, CNN | Pretrained):
                 branches.append(own.learn(table, name))
             else:
@@ -87,7 +98,7 @@ def _table_branch(encoder: Any, terms: tuple[Term, ...], table: Table) -> Branch
     features = Features.learn(terms, table)
     if isinstance(encoder, nn.Module):
         columns = TableBranch.learn(_NAMED["linear"], features, table)
-        return OwnBranch.learn(encoder, table, "encoder", columns)
+        return OwnBranch.learn(encoder, "encoder", table, "encoder", columns)
     if not isinstance(encoder, MLP):
         check_choice("encoder", encoder, _NAMED)
         encoder = _NAMED[encoder]

@@ -117,7 +117,7 @@ def row_losses(link: Link, coefficients: Array, targets: Array, most: float) -> 
 
 
 def partial_likelihood_losses(risk: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-    """Each row's part in minus Breslow's log partial likelihood, with the batch as the risk set.
+    """Each row's part in minus Efron's log partial likelihood, with the batch as the risk set.
 
     `targets` holds the ranks of each row's entry and exit, and whether it ends in an event.
     """
@@ -125,6 +125,10 @@ def partial_likelihood_losses(risk: Tensor, targets: Tensor, weights: Tensor) ->
     at_risk = (entry.unsqueeze(-2) < exit_.unsqueeze(-1)) & (
         exit_.unsqueeze(-2) >= exit_.unsqueeze(-1)
     )
-    log_weights = weights.clamp(min=1e-30).log()
-    rivals = (risk + log_weights).unsqueeze(-2).masked_fill(~at_risk, -1e30)
-    return torch.where(event > 0, rivals.logsumexp(-1) - risk, 0.0)
+    ends = event > 0
+    tied = (exit_.unsqueeze(-2) == exit_.unsqueeze(-1)) & (ends & (weights > 0)).unsqueeze(-2)
+    # Of d tied events, the k-th finds the share k / d of each of them gone.
+    gone = tied.tril(-1).sum(-1, keepdim=True) / tied.sum(-1, keepdim=True).clamp(min=1)
+    presence = at_risk * (1 - tied * gone) * weights.unsqueeze(-2)
+    rivals = risk.unsqueeze(-2) + presence.log().clamp(min=-1e30)
+    return torch.where(ends, rivals.logsumexp(-1) - risk, 0.0)

@@ -5,11 +5,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
-import numpy as np
+import torch
 
-from trams.core.arrays import Bools, Ints
 from trams.core.errors import InputError, check_choice, check_count
 from trams.deep.branches import Branch
 from trams.deep.mlp import TableBranch
@@ -61,7 +61,10 @@ class TrainingOptions:
 
     def _check_training_options(self) -> None:
         check_choice("optimizer", self.optimizer, ("adamw", "sgd"))
-        check_choice("device", self.device, ("auto", "cpu", "cuda", "mps"))
+        usable = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available()}
+        devices = ["auto", "cpu", *(name for name, found in usable.items() if found)]
+        if self.device not in devices:
+            raise InputError(f"There is no device {self.device!r} here. Choose from {devices}.")
         check_count("patience", self.patience)
         for name, least in (("batch_size", 2), ("max_epochs", 0)):
             if getattr(self, name) is not None:
@@ -71,16 +74,17 @@ class TrainingOptions:
             if value is not None and not (isinstance(value, Real) and 0 <= float(value) < top):
                 raise InputError(f"{name} must be at least 0 and below {top}, not {value!r}.")
 
-    def _held_out(
-        self, groups: Ints | None, n_rows: int, branches: Sequence[Branch], seed: int
-    ) -> Bools:
-        share = _given(self.validation_fraction, 0.0 if _is_linear(branches) else 0.2)
-        units = np.arange(n_rows) if groups is None else np.unique(groups, return_inverse=True)[1]
-        n_units = int(units.max()) + 1
-        n_held = math.ceil(share * n_units)
-        if n_held >= n_units:
-            raise InputError("There are too few rows or groups to hold some out. Use more.")
-        return np.random.default_rng(seed).permutation(n_units)[units] < n_held
+    def _held_out_share(self, branches: Sequence[Branch]) -> float:
+        return _given(self.validation_fraction, 0.0 if _is_linear(branches) else 0.2)
+
+    def _checkpoint_folder(self) -> Path | None:
+        if self.checkpoint is None:
+            return None
+        folder = Path(self.checkpoint)
+        if folder.is_file():
+            raise InputError(f"checkpoint names a folder, but {folder} is a file.")
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
 
     def _schedule(
         self, branches: Sequence[Branch], n_rows: int, validated: bool, is_member: bool

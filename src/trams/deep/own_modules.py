@@ -40,8 +40,9 @@ class Texts:
 
 @dataclass(frozen=True, eq=False)
 class OwnBranch(Branch):
-    """`name` is a column, or "encoder" for the module that takes the table's `columns`."""
+    """`key` finds the module: "encoder", or a column. It reads the column `name`, or `columns`."""
 
+    key: str
     name: str
     n_features: int
     columns: TableBranch | None = None
@@ -49,13 +50,18 @@ class OwnBranch(Branch):
 
     @classmethod
     def learn(
-        cls, module: nn.Module, table: Table, name: str, columns: TableBranch | None = None
+        cls,
+        module: nn.Module,
+        key: str,
+        table: Table,
+        name: str,
+        columns: TableBranch | None = None,
     ) -> "OwnBranch":
         shape = None
         if columns is None and holds_images(table, name):
             shape = tuple(Images.of(table, name, (), _as_given).sample(1)[0].shape)
         arguments = (
-            cls(name, 0, columns, shape).source(table).batch(torch.tensor([0, len(table) - 1]))
+            cls(key, name, 0, columns, shape).source(table).batch(torch.tensor([0, len(table) - 1]))
         )
         given = f"shape {tuple(arguments[0].shape)}" if columns or shape else "a list of texts"
         try:
@@ -67,7 +73,7 @@ class OwnBranch(Branch):
             ) from error
         if not isinstance(features, Tensor) or features.ndim != 2:
             raise InputError(f"The module for {name!r} must return a tensor of rows by features.")
-        return cls(name, features.shape[1], columns, shape)
+        return cls(key, name, features.shape[1], columns, shape)
 
     @property
     def width(self) -> int:
@@ -86,7 +92,7 @@ class OwnBranch(Branch):
         return Images.of(table, self.name, shape, lambda cell: _as_given(cell, shape))
 
     def module(self, members: Members, own: dict[str, nn.Module]) -> nn.Module:
-        return copy.deepcopy(own[self.name])
+        return copy.deepcopy(own[self.key])
 
 
 def _as_given(cell: Any, shape: tuple[int, ...] | None = None) -> Tensor:
@@ -95,4 +101,6 @@ def _as_given(cell: Any, shape: tuple[int, ...] | None = None) -> Tensor:
         return read_image(cell) if shape is None else resized(read_image(cell), shape)
     if shape is not None and np.shape(cell) != shape:
         raise ValueError(f"its shape {np.shape(cell)} is not the others' {shape}")
-    return torch.from_numpy(np.array(cell, np.float32))
+    values = np.asarray(cell)
+    are_tokens = values.dtype.kind == "i" and values.dtype.itemsize >= 4
+    return torch.from_numpy(values.astype(np.int64 if are_tokens else np.float32))

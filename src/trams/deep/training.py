@@ -14,7 +14,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from trams.core.arrays import Floats
-from trams.core.errors import ConvergenceError
+from trams.core.errors import ConvergenceError, InputError
 from trams.deep.branches import Tensors
 from trams.deep.network import Inputs, Network, fabric_for, to_safetensors, weights_of
 from trams.deep.optimizers import Descent, Schedule
@@ -99,7 +99,7 @@ class Trainer:
         self.fitted_rows, self.held_out = shares
         self.targets = Tensors((objective.targets,))
         self.fabric = fabric_for(schedule.device)
-        self.network = self.fabric.to_device(network)
+        self.network = network.to(self.fabric.device)
         self.descent = Descent(network, schedule)
         self.module = self.fabric.setup_module(network)
         self.now = network.state_dict()
@@ -113,7 +113,10 @@ class Trainer:
         """Leave each member at its best epoch, and give the losses, (epochs, 2, members)."""
         path = checkpoints and checkpoints / f"{self._fingerprint()}.safetensors"
         if path and path.exists():
-            self._resume(safetensors.torch.load(path.read_bytes()))
+            try:
+                self._resume(safetensors.torch.load(path.read_bytes()))
+            except safetensors.SafetensorError:
+                raise InputError(f"The checkpoint {path} is damaged. Delete it.") from None
         hidden = None if progress is None else not progress
         total, done = self.schedule.max_epochs + 1, len(self.history)
         work = math.inf
@@ -203,6 +206,10 @@ class Trainer:
         for source in (tensors, *self.inputs.sources):
             digest.update(source.identity())
         digest.update(weights_of(self.network))
+        with torch.no_grad():  # a user's module can change in its code alone
+            self.network.eval()
+            probe = self.inputs.batch(self.fitted_rows.rows[..., :4], self.fabric.device)
+            digest.update(to_safetensors({"": self.network.features(*probe)}))
         return digest.hexdigest()[:24]
 
     def _state(self) -> dict[str, Tensor]:

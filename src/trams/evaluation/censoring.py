@@ -40,8 +40,8 @@ class Times:
     def of(cls, response: Response) -> "Times":
         if not cls.describe(response):
             raise InputError(
-                "This score needs exact or right-censored values with no truncation. The log "
-                "score, concordance and d_calibration take any response."
+                "This score needs exact or right-censored values with no truncation, not "
+                "intervals, levels or counts. log_score, concordance and d_calibration do not."
             )
         time = np.nan_to_num(response.observed.lower, neginf=0.0)  # a row censored at 0 is open
         return cls(time, np.isfinite(response.observed.upper))

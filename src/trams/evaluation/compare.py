@@ -57,9 +57,14 @@ def compare(
     table = Table.of(frame)
     scores = [scores] if isinstance(scores, str) else scores
     for score in scores or ():
+        if score in ("uno_concordance", "brier_score"):
+            raise InputError(f"compare does not offer {score}. Choose from {list(_SCORES)}.")
         check_choice("score", score, _SCORES)
     outcome = _shared_outcome(named, Table.of(X), y)
     units = units_of(table, groups)
+    if isinstance(cv, str):  # the column must not become a covariate through a dot
+        cv, frame = units_of(table, cv), frame.drop(columns=cv)
+        table = Table.of(frame)
     folds = fold_numbers(cv, units, random_state)
     for estimator in named.values():
         factors, complete = estimator._factors(table, outcome, groups)

@@ -8,16 +8,16 @@ import numpy as np
 from joblib import Parallel, delayed
 from sklearn.base import clone
 
-from trams.core.arrays import Bools, Floats, Ints
+from trams.core.arrays import Bools, Floats
 from trams.core.distribution import Distribution
 from trams.core.errors import InputError, check_count
 from trams.core.mixture import Mixture
 from trams.data.columns import Column, Numbers
 from trams.data.formula import Formula
 from trams.data.outcome import Outcome
-from trams.data.rows import beside, units_of
+from trams.data.resampling import bootstrap
+from trams.data.rows import select_rows, units_of
 from trams.data.table import Table
-from trams.data.text_columns import numbers_of
 from trams.models.base import OUT_OF_BAG_WEIGHT, Columns, Estimator, seed_of
 
 
@@ -50,15 +50,28 @@ class Ensemble(Estimator):
         if self.top is not None:
             check_count("top", self.top, most=self.n_members)
         table, rng = Table.of(X), np.random.default_rng(seed_of(self.random_state))
-        counts = _bootstrap_counts(units_of(table, groups), self.n_members, rng)
+        rows = select_rows(
+            table,
+            [],
+            self._formula(table, sample_weight, groups).response,
+            y,
+            weights=sample_weight,
+            groups=groups,
+            training=True,
+        )
+        weights = rows.spread(np.ones(len(rows.table)) if rows.weights is None else rows.weights)
+        weights = np.nan_to_num(weights)
+        drawn, missed = bootstrap(units_of(table, groups), weights, self.n_members, rng)
         seeds = rng.integers(2**31, size=self.n_members).tolist()
         arguments = table, y, sample_weight, groups
         if hasattr(self.estimator, "_fit_members"):
-            fits = self.estimator._fit_members(*arguments, counts, seeds, self.n_jobs)
+            fits = self.estimator._fit_members(*arguments, drawn, missed, seeds, self.n_jobs)
         else:
             fits = Parallel(self.n_jobs)(
                 delayed(_fit_member)(self.estimator, *arguments, *own)
-                for own in zip(counts, seeds, strict=True)
+                for own in zip(
+                    np.maximum(drawn, OUT_OF_BAG_WEIGHT * weights), missed, seeds, strict=True
+                )
             )
         losses = np.array([loss for _, loss in fits])
         if self.top is not None and np.isnan(losses).all():
@@ -95,31 +108,21 @@ class Ensemble(Estimator):
         }
 
 
-def _bootstrap_counts(units: Ints, n_members: int, rng: np.random.Generator) -> Ints:
-    """A balanced bootstrap: over all members, each unit is drawn equally often."""
-    size = int(units.max(initial=0)) + 1
-    draws = rng.permutation(n_members * size).reshape(n_members, size) % size
-    if n_members < 3:  # so few cannot be balanced and still leave rows out
-        draws = rng.integers(size, size=draws.shape)
-    return np.stack([np.bincount(own, minlength=size)[units].astype(np.int16) for own in draws])
-
-
 def _fit_member(
-    estimator: Any, table: Table, y: Any, sample_weight: Any, groups: Any, counts: Ints, seed: int
+    estimator: Any,
+    table: Table,
+    y: Any,
+    sample_weight: Any,
+    groups: Any,
+    drawn: Floats,
+    missed: Floats,
+    seed: int,
 ) -> tuple[Any, float]:
     member = clone(estimator)
-    weights: Floats = np.ones(len(table))
     if "random_state" in member.get_params(deep=False):
         member.set_params(random_state=seed)
-    if sample_weight is not None:
-        weights = numbers_of(beside(table, sample_weight, "sample_weight"), "sample_weight", table)
-    drawn: Floats = weights * np.maximum(counts, OUT_OF_BAG_WEIGHT)
     if isinstance(sample_weight, str):  # by name again, so that a dot in the formula skips it
         member.fit(table.replacing(sample_weight, Numbers(drawn)), y, sample_weight, groups)
     else:
         member.fit(table, y, drawn, groups)
-    scores = member.score_samples(table, y)
-    held_out = (counts == 0) & (weights > 0) & ~np.isnan(scores)
-    if not held_out.any():
-        return member, np.nan
-    return member, -float(np.average(scores[held_out], weights=weights[held_out]))
+    return member, -member.score(table, y, missed) if missed.any() else np.nan

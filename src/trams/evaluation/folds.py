@@ -20,9 +20,17 @@ def fold_numbers(cv: Any, units: Ints, random_state: Any) -> Ints:
         check_count("cv", cv, least=2, most=n_units)
         return (np.random.default_rng(random_state).permutation(n_units) % int(cv))[units]
     if hasattr(cv, "split"):
+        try:
+            cv = list(
+                cv.split(units[:, None], **({"groups": units} if n_units < len(units) else {}))
+            )
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"This splitter needs more than the rows ({error}). Pass its splits."
+            ) from None
+    if isinstance(cv, list) and cv and isinstance(cv[0], tuple):
         folds = np.full(len(units), ALWAYS_TRAIN)
-        grouped = {"groups": units} if n_units < len(units) else {}
-        for number, (train, test) in enumerate(cv.split(units[:, None], **grouped)):
+        for number, (train, test) in enumerate(cv):
             if (folds[test] != ALWAYS_TRAIN).any() or len(train) + len(test) < len(units):
                 raise InputError("Each split must test new rows, and train on all the others.")
             folds[test] = number

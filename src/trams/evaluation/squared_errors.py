@@ -66,6 +66,8 @@ def unweighted_crps(
 @np.errstate(all="ignore")
 def _crps(distribution: Distribution, seen: Times, horizon: float, uncensored: StepCurve) -> Floats:
     """∫ F² / G up to the row's time, and after an event ∫ S² / G(time) up to the horizon."""
+    if not horizon > distribution._axis.lower:
+        raise InputError(f"The horizon must lie inside the response's range, not at {horizon:g}.")
     inverse(uncensored.before(np.array([horizon])))
     cut, scores = np.minimum(seen.time, horizon), np.empty(len(distribution))
     after = np.where(seen.event, 1 / uncensored.before(cut), 0.0)

@@ -21,7 +21,7 @@ from trams.data.formula import Formula
 from trams.data.outcome import Outcome
 from trams.data.response import to_response
 from trams.data.rows import outcome_in, select_rows
-from trams.data.table import Table
+from trams.data.table import Table, is_stack
 from trams.storage.model_file import save
 
 # Rows outside a bootstrap sample keep this weight, so that no member loses a rare level.
@@ -146,7 +146,8 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     def _table(self, X: Any) -> Table:
         """A plain array's columns stand for those of a fit without a formula, in order."""
         columns, table = self._columns, Table.of(X)
-        if not columns.by_position or not isinstance(X, np.ndarray | list) or np.ndim(X) < 2:
+        is_plain = is_stack(X) or (isinstance(X, np.ndarray | list) and np.ndim(X) == 2)
+        if not columns.by_position or not is_plain:
             return table
         if len(table.names) != len(columns.variables):
             raise InputError(

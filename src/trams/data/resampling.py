@@ -1,0 +1,43 @@
+"""Which rows a fit sees, and which it is checked on, as two sets of weights.
+
+Groups are drawn whole. Without groups, a whole-number weight stands for that many rows, each of
+which is drawn on its own.
+"""
+
+import math
+
+import numpy as np
+
+from trams.core.arrays import Floats, Ints
+from trams.data.encoder import are_whole
+
+_MISSED = math.exp(-1)  # the chance that a bootstrap sample lacks a given row
+
+
+def _counts_rows(units: Ints, weights: Floats) -> bool:
+    return units.max() + 1 == len(units) and weights.max() > 1 and are_whole(weights)
+
+
+def hold_out(units: Ints, weights: Floats, share: float, seed: int) -> tuple[Floats, Floats]:
+    rng, size = np.random.default_rng(seed), int(units.max()) + 1
+    if _counts_rows(units, weights):
+        held = rng.binomial(weights.astype(np.int64), share).astype(float)
+    else:
+        held = weights * (rng.permutation(size)[units] < math.ceil(share * size))
+    return weights - held, held
+
+
+def bootstrap(
+    units: Ints, weights: Floats, n_samples: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Each (samples, rows). It is balanced: over all samples, each unit is drawn equally often."""
+    if _counts_rows(units, weights):
+        missed = rng.binomial(weights.astype(np.int64), _MISSED, (n_samples, len(weights)))
+        again = rng.poisson((weights - missed) * _MISSED / (1 - _MISSED))
+        return weights - missed + again, missed.astype(float)
+    size = int(units.max()) + 1
+    draws = rng.permutation(n_samples * size).reshape(n_samples, size) % size
+    if n_samples < 3:  # so few cannot be balanced and still leave rows out
+        draws = rng.integers(size, size=draws.shape)
+    counts = np.stack([np.bincount(own, minlength=size)[units] for own in draws])
+    return weights * counts, weights * (counts == 0)
