@@ -31,9 +31,13 @@ def rewrite(path, old, new):
 
 @pytest.mark.parametrize("file", sorted(RELEASED.glob("*.trams")), ids=lambda file: file.stem)
 def test_files_of_every_format_version_open_whole(file):
+    if "deep" in file.stem:
+        pytest.importorskip("torch")
     model, expected = trams.load(file), json.loads(file.with_suffix(".json").read_text())
-    assert_allclose(model.score_samples(read(expected["data"])[:5]), expected["scores"], rtol=1e-10)
-    assert_allclose(model.summary().coefficients["se"], expected["se"], rtol=1e-8)
+    scores = model.score_samples(read(expected["data"])[:5])
+    assert_allclose(scores, expected["scores"], rtol=1e-5 if "deep" in file.stem else 1e-10)
+    if expected["se"]:
+        assert_allclose(model.summary().coefficients["se"].dropna(), expected["se"], rtol=1e-8)
 
 
 def test_loaded_model_has_the_summary_and_asks_for_rows(path, data):

@@ -24,13 +24,15 @@ _REACH = 3.0  # standard deviations, towards which larger values are squeezed
 class MLP:
     """A multilayer perceptron. With no hidden layer it is linear in the formula's terms.
 
-    Factors with more than 12 levels get embeddings of width `embedding`.
+    Factors with more than 12 levels get embeddings of width `embedding`. `ramps` adds six inputs
+    for each number, one between each two of its quantiles, from which curves are easier to learn.
     """
 
     hidden: tuple[int, ...] = (64, 64)
     dropout: float = 0.1
     batch_norm: bool = False
     embedding: int = 8
+    ramps: bool = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "hidden", checked_widths("hidden", self.hidden))
@@ -53,10 +55,7 @@ def check_dropout(dropout: float) -> None:
 
 @dataclass(frozen=True, eq=False)
 class TableBranch(Branch):
-    """Numbers are standardised; a missing one becomes 0, with a flag if training had any such.
-
-    Each also enters as ramps between its quantiles, from which curves are far easier to learn.
-    """
+    """Numbers are standardised; a missing one becomes 0, with a flag if training had any such."""
 
     options: MLP
     features: Features
@@ -77,7 +76,7 @@ class TableBranch(Branch):
             low, centre, high = np.nanquantile(numbers, [0.05, 0.5, 0.95], axis=0).reshape(3, -1)
             spread = np.where(high > low, np.minimum(spread, high - low), spread)
         spread = np.where(spread > 1e-15 * np.abs(centre), spread, np.inf)
-        ramped = options.hidden and len(centre) <= _MOST_RAMPED_COLUMNS
+        ramped = options.ramps and options.hidden and len(centre) <= _MOST_RAMPED_COLUMNS
         ramps = _ramps((numbers - centre) / spread) if ramped else np.empty((3, 0))
         flagged = np.flatnonzero(np.isnan(numbers).any(axis=0))
         return cls(options, features, centre, spread, flagged, ramps)

@@ -20,7 +20,7 @@ from trams.deep.network import Inputs, Network, fabric_for, to_safetensors, weig
 from trams.deep.optimizers import Descent, Schedule
 from trams.storage.atomic import write_atomically
 
-_THREADED_WORK = 5e6  # multiplications in a forward pass
+_THREADED_WORK = 5e7  # multiplications in a forward pass
 
 
 @dataclass(frozen=True)
