@@ -2,9 +2,12 @@
 
 Usage: python benchmarks/deep_speed.py
 
-Needs the `deep` and `bench` extras. Every network has two layers of 32, batch normalisation and
-dropout of 0.1, and trains at a rate of 0.01 on batches of 256.
+Needs the `deep` and `bench` extras. Every network takes the ten covariates into two layers of 32,
+with batch normalisation and dropout of 0.1, and trains at a rate of 0.01 on batches of 256.
 """
+
+from functools import partial
+from itertools import product
 
 import lifelines.utils
 import numpy as np
@@ -17,6 +20,7 @@ import trams
 from trams.deep import DCTM, MLP
 
 EPOCHS = 20
+HEADS = ("bernstein_shift", "bernstein")
 
 
 def pycox_run(data, epochs: int, stops_early: bool, seed: int = 0) -> float:
@@ -42,7 +46,7 @@ def pycox_run(data, epochs: int, stops_early: bool, seed: int = 0) -> float:
 def dctm(epochs: int, stops_early: bool, **options) -> DCTM:
     return DCTM(
         f"Surv(time, event) ~ {' + '.join(COVARIATES)}",
-        encoder=MLP((32, 32), 0.1, batch_norm=True),
+        encoder=MLP((32, 32), 0.1, batch_norm=True, ramps=False),
         batch_size=256,
         learning_rate=0.01,
         head_learning_rate=0.01,
@@ -53,23 +57,32 @@ def dctm(epochs: int, stops_early: bool, **options) -> DCTM:
     )
 
 
-def fit_seconds(model, data) -> float:
-    return best_of(5, lambda: model.fit(data))[0]
-
-
 def compare_training(n_rows: int) -> None:
     data = simulate(n_rows, seed=n_rows)
-    theirs = best_of(5, lambda: pycox_run(data, EPOCHS, False))[0]
-    epoch = (theirs - best_of(5, lambda: pycox_run(data, 1, False))[0]) / (EPOCHS - 1)
-    print(f"\n{n_rows:,} rows. pycox: {1e3 * epoch:.1f} ms an epoch, with its validation pass")
-    for head in ("bernstein_shift", "bernstein"):
-        long, short = (fit_seconds(dctm(n, False, head=head), data) for n in (EPOCHS, 1))
-        print(f"{head}: an epoch takes {(long - short) / (EPOCHS - 1) / epoch:.2f} of pycox's")
-    ours = fit_seconds(trams.Ensemble(dctm(EPOCHS, False), random_state=0), data)
-    print(f"ten members, {EPOCHS} epochs: {ours / theirs / 10:.2f} of ten pycox runs")
-    theirs = best_of(2, lambda: sum(pycox_run(data, 300, True, seed) for seed in range(10)))[0]
-    ours = fit_seconds(trams.Ensemble(dctm(300, True), random_state=0), data)
-    print(f"ten members, stopping early: {ours / theirs:.2f} of ten pycox runs")
+    runs = {
+        ("pycox", EPOCHS): partial(pycox_run, data, EPOCHS, False),
+        ("pycox", 1): partial(pycox_run, data, 1, False),
+        ("pycox", "early"): lambda: sum(pycox_run(data, 300, True, seed) for seed in range(3)),
+        ("ten", EPOCHS): partial(trams.Ensemble(dctm(EPOCHS, False), random_state=0).fit, data),
+        ("ten", "early"): partial(trams.Ensemble(dctm(300, True), random_state=0).fit, data),
+    }
+    for head, epochs in product(HEADS, (EPOCHS, 1)):
+        runs[head, epochs] = partial(dctm(epochs, False, head=head).fit, data)
+    # In turns, so that a slow spell of the machine meets all of them.
+    rounds = [{name: best_of(1, run)[0] for name, run in runs.items()} for _ in range(5)]
+    best = {name: min(times[name] for times in rounds) for name in runs}
+
+    epoch = {
+        name: (best[name, EPOCHS] - best[name, 1]) / (EPOCHS - 1) for name in ("pycox", *HEADS)
+    }
+    print(f"\n{n_rows:,} rows. pycox: {1e3 * epoch['pycox']:.1f} ms an epoch, with its validation")
+    for head in HEADS:
+        print(f"{head}: an epoch takes {epoch[head] / epoch['pycox']:.2f} of pycox's")
+    for length, n_runs in ((EPOCHS, 1), ("early", 3)):
+        ten_runs = 10 * best["pycox", length] / n_runs
+        print(
+            f"ten members, stopping at {length}: {best['ten', length] / ten_runs:.2f} of ten runs"
+        )
 
 
 def compare_concordance(n_rows: int) -> None:

@@ -62,7 +62,8 @@ class NegativeLogLikelihood(nn.Module):
     def forward(self, coefficients: Tensor, targets: Tensor) -> Tensor:
         if coefficients.dtype != torch.float64:  # half precision, as under autocast, is too coarse
             coefficients = coefficients.float()
-        losses = _RowLosses.apply(coefficients, targets, self.link, self.max_row_gradient)  # type: ignore[no-untyped-call]
+        most = self.max_row_gradient if coefficients.requires_grad else None
+        losses = _RowLosses.apply(coefficients, targets, self.link, most)  # type: ignore[no-untyped-call]
         return losses if self.reduction == "none" else getattr(losses, self.reduction)()
 
 
@@ -70,7 +71,9 @@ class _RowLosses(torch.autograd.Function):
     """The derivatives are the core's own: autograd would meet NaN in its unused branches."""
 
     @staticmethod
-    def forward(ctx: Any, coefficients: Tensor, targets: Tensor, link: Link, most: float) -> Tensor:
+    def forward(
+        ctx: Any, coefficients: Tensor, targets: Tensor, link: Link, most: float | None
+    ) -> Tensor:
         pair = coefficients.flatten(0, -2), targets.flatten(0, -4)
         if coefficients.is_cuda:
             losses, gradient = row_losses(link, *pair, most)
@@ -79,7 +82,8 @@ class _RowLosses(torch.autograd.Function):
             losses, gradient = map(torch.from_numpy, found)
         if coefficients.is_mps:  # which has no double precision
             losses, gradient = losses.float().to("mps"), gradient.to("mps")
-        ctx.save_for_backward(gradient.view(coefficients.shape))
+        if most is not None:
+            ctx.save_for_backward(gradient.view(coefficients.shape))
         return losses.view(coefficients.shape[:-1])
 
     @staticmethod
@@ -90,8 +94,10 @@ class _RowLosses(torch.autograd.Function):
 
 
 @np.errstate(all="ignore")
-def row_losses(link: Link, coefficients: Array, targets: Array, most: float) -> tuple[Array, Array]:
-    """Each row's loss, and its gradient by the coefficients."""
+def row_losses(
+    link: Link, coefficients: Array, targets: Array, most: float | None
+) -> tuple[Array, Array]:
+    """Each row's loss, and its gradient by the coefficients unless `most` is None."""
     xp = namespace(targets)
     design, notes = targets[..., :-1], targets[..., -1]
     arguments = xp.einsum("ntak,nk->ant", design, xp.astype(coefficients, design.dtype, copy=False))
@@ -106,14 +112,17 @@ def row_losses(link: Link, coefficients: Array, targets: Array, most: float) -> 
             if terms.d_r is not None:
                 by_rise[rows] = terms.d_r
     value, by_h, by_rise = (xp.reshape(a, targets.shape[:2]) for a in (value, by_h, by_rise))
-    slopes = xp.stack([by_h, by_rise], axis=-1)
-    total, size = value[:, 0] + notes[:, 0, 1], xp.abs(by_h[:, 0])
-    if targets.shape[1] > 1:
-        total, size = total - value[:, 1], xp.maximum(size, xp.abs(by_h[:, 1]))
+    is_truncated = targets.shape[1] > 1
+    losses = -(value[:, 0] + notes[:, 0, 1] - (value[:, 1] if is_truncated else 0))
+    if most is None:
+        return losses, losses[:0]
+    slopes, size = xp.stack([-by_h, -by_rise], axis=-1), xp.abs(by_h[:, 0])
+    if is_truncated:
+        size = xp.maximum(size, xp.abs(by_h[:, 1]))
         slopes[:, 1] *= -1
     if xp.any(size > most):
         slopes *= xp.where(size > most, most / size, 1.0)[:, None, None]
-    return -total, xp.einsum("nta,ntak->nk", xp.astype(-slopes, design.dtype), design)
+    return losses, xp.einsum("nta,ntak->nk", xp.astype(slopes, design.dtype), design)
 
 
 def partial_likelihood_losses(risk: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
