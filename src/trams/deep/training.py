@@ -194,8 +194,8 @@ class Trainer:
     def _has_stalled(self) -> bool:
         if not len(self.held_out) or not len(self.history):
             return False
-        latest_best = int(self.history[:, 1].argmin(dim=0).max())
-        return len(self.history) - 1 - latest_best >= self.schedule.patience
+        best = int(self.history[:, 1].mean(dim=1).argmin())  # members stop together, on their mean
+        return len(self.history) - 1 - best >= self.schedule.patience
 
     def _fingerprint(self) -> str:
         shares = (
