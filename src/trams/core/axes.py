@@ -29,6 +29,11 @@ class Axis:
     def is_identity(self) -> bool:
         return self.spread is None and math.isinf(self.lower) and math.isinf(self.upper)
 
+    @property
+    def farthest(self) -> float:
+        """How far in t a quadrature may go before y overflows."""
+        return 1e150 if self.is_identity else 600.0
+
     def forward(self, y: Floats) -> Floats:
         """t(y), infinite at and beyond a bound."""
         if self.spread is not None:

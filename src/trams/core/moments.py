@@ -70,8 +70,7 @@ def _integrate(
     distribution: "Distribution", logcdf: LogTail, logsf: LogTail, low: float, high: Floats
 ) -> Floats:
     """The median, plus the integral of sf above it, minus that of the cdf below it."""
-    axis = distribution._axis
-    farthest = 1e150 if axis.is_identity else 600.0  # in t; y must not overflow
+    axis, farthest = distribution._axis, distribution._axis.farthest
     floor, ceiling = np.maximum(axis.forward(np.array([[low]])), -farthest), axis.forward(high)
     ceiling = np.clip(ceiling, floor, farthest)
 

@@ -169,9 +169,8 @@ class Predictor:
             steps = np.diff(curves, axis=1)
             steps[steps < _FLAT] = self.basis.least_step
             climb = np.cumsum(np.pad(steps, ((0, 0), (1, 0))), axis=1)
-            middle = [
-                climb.shape[1] // 2
-            ]  # stays put, so that a dip in a tail moves only that tail
+            # The middle stays put, so that a dip in a tail moves only that tail.
+            middle = [climb.shape[1] // 2]
             curves = climb + (curves[:, middle] - climb[:, middle])
         shift = self.shift.combine(covariates.shift, beta, n)
         if covariates.offset is not None:

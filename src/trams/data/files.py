@@ -153,9 +153,10 @@ def _read_cells(
             low_memory=False,
         )
 
-    first, n_lines = layout.header_line + 1, body.count("\n") + 1
+    first = layout.header_line + 1
     if '"' not in body and _all_lines_are_full(body, layout.separator, width):
-        return parsed(width).set_axis(pd.RangeIndex(first, first + n_lines, name=FILE_INDEX))
+        cells = parsed(width)
+        return cells.set_axis(pd.RangeIndex(first, first + len(cells), name=FILE_INDEX))
     lines, kept, widest, last = [], [], width, 0
     for line, record in _records(body, layout.separator):
         is_empty = not any(map(str.strip, record))
@@ -227,7 +228,7 @@ def _interpreted(
     shown |= {"."} if len(texts) < len(columns) else set()
     file_mark = decimal or (shown.pop() if len(shown) == 1 else None)
     for position, (codes, distinct) in texts.items():
-        # Between commas a point is a decimal point, whatever else the file holds.
+        # Between commas a point is a decimal point, unless the file shows otherwise.
         plain = layout.separator == "," and not any("," in cell for cell in distinct)
         values = values_of(distinct, marks[position], file_mark or ("." if plain else None))
         if values is None or named[position] in as_text:

@@ -131,14 +131,13 @@ class _Tokens:
     """A batch is its windows' token ids, their mask, and a matrix that adds up each row's."""
 
     def __init__(self, texts: Texts, backbone: Backbone) -> None:
-        self.texts, self.max_tokens = texts, backbone.max_tokens
+        self.texts = texts
         self.tokenizer = Tokenizer.from_str(str(backbone.tokenizer))
         self.tokenizer.no_padding()
         self.tokenizer.no_truncation()
-        self.room = min(
-            backbone.window, self.max_tokens
-        ) - self.tokenizer.num_special_tokens_to_add(False)
-        self.n_windows = -(-self.max_tokens // backbone.window)
+        n_special = self.tokenizer.num_special_tokens_to_add(False)
+        self.room = min(backbone.window, backbone.max_tokens) - n_special
+        self.n_windows = -(-backbone.max_tokens // backbone.window)
 
     def batch(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         windows, owners = [], []

@@ -72,10 +72,8 @@ class DeepSurv(DeepEstimator):
         return fit_model(problem.baseline.spec, formula, rows)[0], rows
 
     def _finished(self, problem: Problem, weights: Floats) -> Trained:
-        (fitted, rows), spread = (
-            self._refit(problem, weights),
-            problem.baseline.predictor.shift.spread,
-        )
+        fitted, rows = self._refit(problem, weights)
+        spread = problem.baseline.predictor.shift.spread
         if not len(spread):
             return replace(self._trained, refitted=fitted)
         expected = self._adjust(problem, fitted.distribution(rows.table), weights)

@@ -52,12 +52,16 @@ class Layout:
                 f"inputs names {name!r}, which is no term. {suggestion(name, columns)}"
             )
         chosen = {name: CNN() for name in columns if holds_images(table, name)} | dict(inputs or {})
-        if len(terms) == len(columns) == 1 and not inputs:
-            is_for_input = isinstance(encoder, CNN | Pretrained | (nn.Module if chosen else CNN))
-            chosen |= dict.fromkeys(columns, encoder) if is_for_input else {}
+        is_module, reads_column = (
+            isinstance(encoder, nn.Module),
+            isinstance(encoder, CNN | Pretrained),
+        )
+        is_only_input = len(terms) == len(columns) == 1 and not inputs
+        if is_only_input and (reads_column or (is_module and chosen)):
+            chosen = dict.fromkeys(columns, encoder)
         tabular = tuple(term for term in terms if term not in map(columns.get, chosen))
         is_used = any(own is encoder for own in chosen.values())
-        if not is_used and isinstance(encoder, CNN | Pretrained | (CNN if tabular else nn.Module)):
+        if not is_used and (reads_column or (is_module and not tabular)):
             raise InputError("Say which column this encoder is for, as in inputs={'scan': ...}.")
         offsets = (*formula.offsets, *plain.offsets)
         return cls(

@@ -97,10 +97,8 @@ def _panels(
         shared = np.r_[shared, axis.forward(np.unique(jumps))]
     cuts = np.hstack([own, *(distribution._invert(_LOG_TAILS, upper) for upper in (False, True))])
     cuts = np.hstack([axis.forward(cuts), np.broadcast_to(shared, (len(own), len(shared)))])
-    farthest = 1e150 if axis.is_identity else 600.0
-    cuts = np.sort(
-        np.clip(cuts, -farthest, min(farthest, axis.forward(np.array([horizon])).item())), axis=1
-    )
+    top = min(axis.farthest, axis.forward(np.array([horizon])).item())
+    cuts = np.sort(np.clip(cuts, -axis.farthest, top), axis=1)
     half = np.diff(cuts, axis=1)[:, :, None] / 2
     y = axis.inverse(cuts[:, :-1, None] + half * (1 + _NODES))
     # The row's own edge must survive the round trip through the axis exactly.
