@@ -11,6 +11,7 @@ from itertools import product
 
 import lifelines.utils
 import numpy as np
+import torch
 import torchtuples
 from peers import best_of
 from pycox.models import CoxPH
@@ -24,6 +25,7 @@ HEADS = ("bernstein_shift", "bernstein")
 
 
 def pycox_run(data, epochs: int, stops_early: bool, seed: int = 0) -> float:
+    torch.manual_seed(seed)  # so that every round of timing runs the same epochs
     x = data[COVARIATES].to_numpy(np.float32)
     time, event = data[["time", "event"]].to_numpy(np.float32).T
     held = np.random.default_rng(seed).permutation(len(data)) < len(data) / 5
@@ -51,7 +53,7 @@ def dctm(epochs: int, stops_early: bool, **options) -> DCTM:
         learning_rate=0.01,
         head_learning_rate=0.01,
         max_epochs=epochs,
-        patience=10 if stops_early else epochs + 1,
+        patience=None if stops_early else epochs + 1,
         random_state=0,
         **options,
     )

@@ -9,6 +9,7 @@ import trams
 from trams.data.resampling import hold_out
 from trams.data.table import Table
 from trams.deep import CNN, DCTM, HEADS, MLP, DeepSurv
+from trams.deep.layers import BatchNorm
 from trams.deep.training import Trainer
 
 TIMES = "Surv(time, event)"
@@ -101,6 +102,22 @@ def test_early_stopping_keeps_the_best_epoch(data):
     assert losses.idxmin() == len(losses) - 5
     shorter = DCTM(**model.get_params() | {"max_epochs": int(losses.idxmin())}).fit(data)
     assert_array_equal(shorter.predict(data), model.predict(data))
+
+
+@pytest.mark.parametrize(("patience", "waited"), [(None, 5), (8, 8)])
+def test_members_stop_together_on_their_mean_loss(data, patience, waited):
+    model = DCTM(f"{TIMES} ~ x + z", patience=patience, learning_rate=0.05, head_learning_rate=0.05)
+    members = trams.Ensemble(model, 3, random_state=0).fit(data).members_
+    losses = sum(member.history_["validation_loss"] for member in members)
+    assert len(losses) - 1 - losses.idxmin() == waited
+
+
+def test_stacked_batch_norm_predicts_as_each_member_does():
+    stack, x = BatchNorm((3,), 4), torch.randn(3, 20, 4, generator=torch.manual_seed(0))
+    stack(2 * x + 1)
+    single = BatchNorm((), 4)
+    single.load_state_dict({name: tensor[1] for name, tensor in stack.state_dict().items()})
+    torch.testing.assert_close(stack.eval()(x)[1], single.eval()(x[1]))
 
 
 def test_encoder_and_head_have_their_own_rates(data):

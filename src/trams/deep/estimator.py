@@ -158,7 +158,7 @@ class DeepEstimator(TrainingOptions, Estimator):
             with torch.no_grad():  # gives any lazy module its size
                 network.eval()(*problem.inputs.batch(shares[0].rows[..., :2], torch.device("cpu")))
         schedule = self._schedule(
-            problem.branches, len(shares[0]), len(shares[1]) > 0, members[0] is not self
+            problem.branches, len(shares[0]), len(shares[1]) > 0, members[0] is not self, stacked
         )
         trainer = Trainer(
             network, problem.inputs, self._objective(problem, network), shares, schedule, seed

@@ -56,7 +56,6 @@ class Head(nn.Module):
 
     units: Tensor
     mixing: Tensor
-    is_level: Tensor
     log_widths: Tensor
 
     def __init__(self, kind: str, in_features: int, baseline: Any, members: Members = ()) -> None:
@@ -84,7 +83,6 @@ class Head(nn.Module):
         }
         for name, values in constants.items():
             self.register_buffer(name, torch.tensor(values).float(), persistent=False)
-        self.register_buffer("is_level", torch.arange(self.basis.size) == 0, persistent=False)
         self.bias = nn.Parameter(torch.tensor([level, *start]).float().repeat(*members, 1, 1))
         n_outputs = len(mixing) + (kind == "bernstein_shift_scale")
         self.weight = nn.Parameter(torch.zeros(*members, in_features, n_outputs))
@@ -101,7 +99,9 @@ class Head(nn.Module):
         return torch.addcmul(shift * self.mixing, softplus(scale + _SOFTPLUS_OF_ONE), shared)
 
     def _with_positive_steps(self, free: Tensor) -> Tensor:
-        return torch.where(self.is_level, free, softplus(free) * self.units)
+        coefficients = softplus(free).mul_(self.units)
+        coefficients[..., 0] = free[..., 0]
+        return coefficients
 
     def roughness(self) -> Tensor:
         """The default basis's penalty at strength 1, on the steps that all rows share."""

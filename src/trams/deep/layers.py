@@ -12,6 +12,8 @@ from torch.nn.functional import batch_norm
 
 Members = tuple[int, ...]
 
+_EPSILON = 1e-5  # as in PyTorch's batch_norm
+
 
 class Dense(nn.Module):
     def __init__(self, members: Members, n_in: int, n_out: int, zero: bool = False) -> None:
@@ -67,11 +69,14 @@ class BatchNorm(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if x.ndim == 2:
             return batch_norm(x, self.mean, self.variance, self.gain, self.bias, self.training)
+        if not self.training:  # which needs no copy into rows
+            factor = self.gain * (self.variance + _EPSILON).rsqrt()
+            return torch.addcmul((self.bias - self.mean * factor)[:, None], x, factor[:, None])
         by_row = x.movedim(-2, 0)
         mean, variance, gain, bias = (
             t.view(-1) for t in (self.mean, self.variance, self.gain, self.bias)
         )
-        normal = batch_norm(by_row.flatten(1), mean, variance, gain, bias, self.training)
+        normal = batch_norm(by_row.flatten(1), mean, variance, gain, bias, training=True)
         return normal.view(by_row.shape).movedim(0, -2)
 
 

@@ -22,6 +22,7 @@ class Schedule:
     batch_size: int
     max_epochs: int
     patience: int
+    least_patience: int
     slack: float  # the last epoch whose held-out loss is within this of the best is kept
     anneals: bool
     device: str
@@ -29,6 +30,10 @@ class Schedule:
     @property
     def averages(self) -> bool:
         return self.optimizer == "adamw" and not self.anneals
+
+    def patience_after(self, best_epoch: int) -> int:
+        """A loss that took long to fall gets longer to fall again."""
+        return min(max(best_epoch // 2, self.least_patience), self.patience)
 
     def share_of_rate(self, epoch: int) -> float:
         """With no rows held out to say when to stop, the rate falls to 0 along a cosine."""

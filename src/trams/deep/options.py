@@ -19,6 +19,8 @@ _PAPER_RATES = 1e-3, 1e-2  # of the encoder and the head, under SGD
 _HEAD_RATE = 3e-3
 _LEAST_BATCHES = 4  # in an epoch, so that patience means something on small data
 _MEMBERS_SLACK = 0.003  # an average gains from members that are trained a little past their best
+_PATIENCE = 10
+_STACK_PATIENCE = 5  # the mean loss of several members is smooth, so its turn shows sooner
 _LINEAR_RATE = 3e-2
 _LINEAR_STEPS = 1500
 
@@ -53,7 +55,7 @@ class TrainingOptions:
     batch_size: int | None = None
     max_epochs: int | None = None
     validation_fraction: float | None = None
-    patience: int = 10
+    patience: int | None = None
     device: str = "auto"
     checkpoint: str | os.PathLike[str] | None = None
     progress: bool | None = None
@@ -65,8 +67,7 @@ class TrainingOptions:
         devices = ["auto", "cpu", *(name for name, found in usable.items() if found)]
         if self.device not in devices:
             raise InputError(f"There is no device {self.device!r} here. Choose from {devices}.")
-        check_count("patience", self.patience)
-        for name, least in (("batch_size", 2), ("max_epochs", 0)):
+        for name, least in (("batch_size", 2), ("max_epochs", 0), ("patience", 1)):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), least)
         for name in ("learning_rate", "head_learning_rate", "weight_decay", "validation_fraction"):
@@ -87,7 +88,12 @@ class TrainingOptions:
         return folder
 
     def _schedule(
-        self, branches: Sequence[Branch], n_rows: int, validated: bool, is_member: bool
+        self,
+        branches: Sequence[Branch],
+        n_rows: int,
+        validated: bool,
+        is_member: bool,
+        is_stack: bool,
     ) -> Schedule:
         is_linear, sgd = _is_linear(branches), self.optimizer == "sgd"
         size = min((branch.batch_size for branch in branches), default=256)
@@ -105,7 +111,8 @@ class TrainingOptions:
             weight_decay=self.weight_decay,
             batch_size=size,
             max_epochs=_given(self.max_epochs, epochs),
-            patience=self.patience,
+            patience=_given(self.patience, _PATIENCE),
+            least_patience=_given(self.patience, _STACK_PATIENCE if is_stack else _PATIENCE),
             slack=_MEMBERS_SLACK * is_member,
             anneals=not validated,
             device=self.device,

@@ -195,7 +195,7 @@ class Trainer:
         if not len(self.held_out) or not len(self.history):
             return False
         best = int(self.history[:, 1].mean(dim=1).argmin())  # members stop together, on their mean
-        return len(self.history) - 1 - best >= self.schedule.patience
+        return len(self.history) - 1 - best >= self.schedule.patience_after(best)
 
     def _fingerprint(self) -> str:
         shares = (
