@@ -104,9 +104,12 @@ def test_early_stopping_keeps_the_best_epoch(data):
     assert_array_equal(shorter.predict(data), model.predict(data))
 
 
-@pytest.mark.parametrize(("patience", "waited"), [(None, 5), (8, 8)])
-def test_members_stop_together_on_their_mean_loss(data, patience, waited):
-    model = DCTM(f"{TIMES} ~ x + z", patience=patience, learning_rate=0.05, head_learning_rate=0.05)
+@pytest.mark.parametrize(
+    ("patience", "rate", "waited"), [(None, 0.05, 5), (8, 0.05, 8), (None, 0.0, 10)]
+)
+def test_members_stop_soon_after_a_rise_but_not_on_a_plateau(data, patience, rate, waited):
+    rates = {"learning_rate": rate, "head_learning_rate": rate}
+    model = DCTM(f"{TIMES} ~ x + z", patience=patience, **rates)
     members = trams.Ensemble(model, 3, random_state=0).fit(data).members_
     losses = sum(member.history_["validation_loss"] for member in members)
     assert len(losses) - 1 - losses.idxmin() == waited

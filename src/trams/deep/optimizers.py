@@ -31,9 +31,14 @@ class Schedule:
     def averages(self) -> bool:
         return self.optimizer == "adamw" and not self.anneals
 
-    def patience_after(self, best_epoch: int) -> int:
-        """A loss that took long to fall gets longer to fall again."""
-        return min(max(best_epoch // 2, self.least_patience), self.patience)
+    def stops(self, losses: Tensor) -> bool:
+        """Before `patience` is spent, only a clear rise counts: a plateau may be a slow start."""
+        best = int(losses.argmin())
+        waited = len(losses) - 1 - best
+        has_risen = bool(losses[-1] > losses[best] + self.slack)
+        return waited >= self.patience or (
+            has_risen and waited >= max(best // 2, self.least_patience)
+        )
 
     def share_of_rate(self, epoch: int) -> float:
         """With no rows held out to say when to stop, the rate falls to 0 along a cosine."""

@@ -194,8 +194,7 @@ class Trainer:
     def _has_stalled(self) -> bool:
         if not len(self.held_out) or not len(self.history):
             return False
-        best = int(self.history[:, 1].mean(dim=1).argmin())  # members stop together, on their mean
-        return len(self.history) - 1 - best >= self.schedule.patience_after(best)
+        return self.schedule.stops(self.history[:, 1].mean(dim=1))  # members stop together
 
     def _fingerprint(self) -> str:
         shares = (
