@@ -15,12 +15,15 @@ from trams.core.errors import (
 
 if TYPE_CHECKING:
     from trams import deep as deep
-    from trams import metrics
+    from trams import metrics, plot
     from trams.core.distribution import Distribution
     from trams.data.outcome import Count, Interval, Surv
     from trams.evaluation.compare import compare
     from trams.evaluation.ensemble import Ensemble
     from trams.evaluation.synthetic import semi_synthetic
+    from trams.inference.independence import independence_test
+    from trams.inference.maxstat import maxstat_test
+    from trams.inference.nonparametric import ecdf, kaplan_meier, turnbull
     from trams.models.named import (
         BoxCox,
         Colr,
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
         Survreg,
         TransformationModel,
     )
+    from trams.models.nesting import lr_test
     from trams.storage.model_file import load
 
 __version__ = "0.1.0"
@@ -57,9 +61,16 @@ __all__ = [
     "TransformationModel",
     "UnseenLevelError",
     "compare",
+    "ecdf",
+    "independence_test",
+    "kaplan_meier",
     "load",
+    "lr_test",
+    "maxstat_test",
     "metrics",
+    "plot",
     "semi_synthetic",
+    "turnbull",
 ]
 
 # Loaded on first use, so that `trams --help` does not wait for pandas and scikit-learn.
@@ -69,6 +80,10 @@ _HOMES = {
     "compare": "evaluation.compare",
     "semi_synthetic": "evaluation.synthetic",
     "load": "storage.model_file",
+    "independence_test": "inference.independence",
+    "maxstat_test": "inference.maxstat",
+    "lr_test": "models.nesting",
+    **dict.fromkeys(("ecdf", "kaplan_meier", "turnbull"), "inference.nonparametric"),
     **dict.fromkeys(("Count", "Interval", "Surv"), "data.outcome"),
     **dict.fromkeys(
         ("BoxCox", "Colr", "Coxph", "Lehmann", "Lm", "Polr", "Survreg", "TransformationModel"),
@@ -78,7 +93,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("deep", "metrics"):
+    if name in ("deep", "metrics", "plot"):
         return importlib.import_module(f"trams.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'trams' has no attribute {name!r}")

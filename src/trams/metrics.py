@@ -16,12 +16,19 @@ from trams.core.distribution import Distribution
 from trams.core.domain import as_floats
 from trams.core.errors import InputError, check_count
 from trams.core.response import Response
+from trams.core.seeds import seed_of
 from trams.data.outcome import Outcome, outcome_of_argument
 from trams.evaluation import calibration as _calibration
 from trams.evaluation import squared_errors
 from trams.evaluation.censoring import Times, inverse
 from trams.evaluation.concordance import Pairs, antolini, ranks_of
-from trams.evaluation.held_out import Tally, complete_rows, response_of
+from trams.evaluation.held_out import (
+    Tally,
+    checked_distribution,
+    complete_rows,
+    is_predicted,
+    response_of,
+)
 
 __all__ = [
     "antolini_concordance",
@@ -32,6 +39,7 @@ __all__ = [
     "d_calibration",
     "integrated_brier_score",
     "log_score",
+    "pit",
     "survival_crps",
     "uno_concordance",
 ]
@@ -114,12 +122,26 @@ def antolini_concordance(distribution: Distribution, y: Any) -> float:
     return antolini(*complete_rows(distribution, y)).value
 
 
-def calibration(distribution: Distribution, y: Any, time: float, *, bins: int = 10) -> pd.DataFrame:
-    """P(Y <= time) in groups of rising predicted risk, beside its Kaplan-Meier estimate."""
+def calibration(distribution: Distribution, y: Any, time: Any, *, bins: int = 10) -> pd.DataFrame:
+    """P(Y <= time) in groups of rising predicted risk, beside its nonparametric estimate."""
     check_count("bins", bins, most=1000)
     distribution, response = complete_rows(distribution, y)
-    at = float(_finite(time, "time"))
-    return _calibration.by_risk_group(distribution.cdf(at), Times.of(response), at, bins)
+    if np.ndim(time) or not np.isfinite(distribution.domain.encode(time)):
+        raise InputError(f"time must be one finite value of the response, not {time!r}.")
+    return _calibration.by_risk_group(distribution, response, time, bins)
+
+
+def pit(distribution: Distribution, y: Any, *, random_state: Any = None) -> Floats:
+    """The probability integral transform F(Y), which is uniform if the model is right.
+
+    A censored or discrete value gets a uniform draw between F's values at its bounds, and F is
+    conditional on any truncation. An incomplete row gives NaN.
+    """
+    response, rows = response_of(y, checked_distribution(distribution))
+    values, known = np.full(len(distribution), np.nan), distribution._take(rows)
+    drawn = _calibration.drawn_log_survival(known, response, seed_of(random_state))
+    values[rows] = np.where(is_predicted(known), -np.expm1(drawn), np.nan)
+    return values
 
 
 def d_calibration(

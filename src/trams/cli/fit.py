@@ -26,6 +26,13 @@ def fit(
     save: Annotated[
         Path | None, Option("--save", "--output", "-o", help="Write the model to this file.")
     ] = None,
+    report: Annotated[
+        Path | None, Option(help="Write a page with effects, curves and checks to this HTML file.")
+    ] = None,
+    by: Annotated[
+        _Text,
+        Option(metavar="COLUMN", help="The variable whose values the report's curves compare."),
+    ] = None,
     link: Annotated[
         _Text, Option(help="For polr and general: probit, logit, cloglog, loglog or cauchit.")
     ] = None,
@@ -64,7 +71,7 @@ def fit(
     \b
     Examples:
       trams fit trial.csv "Surv(time, event) ~ arm + age" --model coxph --save cox.trams
-      trams fit wine.csv "rating ~ temp + contact" --model polr --link probit
+      trams fit wine.csv "rating ~ temp + contact" --model polr --report wine.html
     """
     from trams.data.expressions import parse
     from trams.data.files import read_text_table
@@ -72,6 +79,11 @@ def fit(
 
     check_choice("model", model.lower(), _MODELS)
     check_target(save, file)
+    check_target(report, file)
+    if save and report and save.resolve() == report.resolve():
+        raise InputError("--save and --report name the same file. Choose another name for one.")
+    if by and not report:
+        raise InputError("--by belongs to --report.")
     if weights and not weight_type:
         raise InputError(
             "Say what the weights mean: --weight-type frequency if they count identical rows, or "
@@ -104,7 +116,9 @@ def fit(
     summary = estimator.fit(table, sample_weight=weights, groups=groups).summary(level)
     if save:
         estimator.save(save)
-    print(summary)
+    print(summary, flush=True)
+    if report:
+        estimator.report(report, by=by, level=level)
 
 
 def _assignment(text: str) -> tuple[str, float]:

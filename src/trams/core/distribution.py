@@ -85,6 +85,14 @@ class Distribution(ABC):
     def _clipped_mean(self, low: float, high: Floats) -> Floats:
         return moments.clipped_mean(self, low, high)
 
+    def _log_survival_at(self, bounds: Intervals) -> tuple[Floats, Floats]:
+        """At each row's two bounds. An open bound also takes in any mass at infinity."""
+        lower, upper = (
+            np.where(np.isinf(bound), if_open, self._logsf(bound[:, None])[:, 0])
+            for bound, if_open in ((bounds.lower, 0.0), (bounds.upper, -np.inf))
+        )
+        return lower, upper
+
     def __getitem__(self, rows: Any) -> "Distribution":
         return self._take(np.atleast_1d(np.arange(len(self))[rows]))
 

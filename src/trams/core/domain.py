@@ -56,6 +56,15 @@ class Domain:
         below, up_to = np.searchsorted(values, numbers), np.searchsorted(values, numbers, "right")
         return np.where(np.isnan(numbers), np.nan, (below + up_to - 1) / 2)
 
+    def grid(self, size: int = 100) -> NDArray[Any]:
+        """Values that span the training data, to draw curves along."""
+        if self.kind == "ordinal":
+            return self.decode(np.arange(float(len(self.levels))))
+        if not math.isfinite(self.highest - self.lowest):
+            raise InputError("The model has no training data to take a range from. Give y.")
+        y = np.linspace(self.lowest, self.highest, size)
+        return np.unique(y.round()) if self.is_discrete else y
+
     def decode(self, y: Floats) -> NDArray[Any]:
         if self.kind != "ordinal":
             return y

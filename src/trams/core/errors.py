@@ -4,7 +4,7 @@ import difflib
 import math
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 
@@ -86,3 +86,13 @@ def check_count(what: str, value: Any, least: int = 1, most: float = math.inf) -
     ):
         top = f" to {most:,}" if math.isfinite(most) else ""
         raise InputError(f"{what} must be a whole number from {least}{top}, not {value!r}.")
+
+
+def check_level(level: Any) -> None:
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise InputError(f"level is a probability, such as 0.95, not {level!r}.")
+
+
+def check_jobs(n_jobs: Any) -> None:
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or not n_jobs):
+        raise InputError(f"n_jobs is a number of workers, or -1 for all cores, not {n_jobs!r}.")

@@ -43,9 +43,9 @@ def estimate(
     penalty = Roughness(predictor.steps, predictor.basis.anchors, strength) if strength else None
     start = _subsample_start(predictor, sample, start, free, penalty)
     likelihood = Likelihood(predictor, sample)
-    solve = _solver(likelihood, free, max_iter)
     if smoothing is not None or penalty is None:
-        return Estimate(likelihood, solve(start, penalty, TOLERANCE), penalty)
+        return refine(likelihood, start, free, penalty, max_iter)
+    solve = _solver(likelihood, free, max_iter)
     pilots: list[Convergence] = []
     for tolerance in (_PILOT_TOLERANCE, TOLERANCE):
         solution = solve(start, penalty, tolerance)
@@ -65,6 +65,14 @@ def estimate(
         evaluations=solution.convergence.evaluations + sum(p.evaluations - 1 for p in pilots),
     )
     return Estimate(likelihood, replace(solution, convergence=record), penalty)
+
+
+def refine(
+    likelihood: Likelihood, start: Floats, free: Bools, penalty: Roughness | None, max_iter: int
+) -> Estimate:
+    """From a start that is near the optimum, with the penalty settled."""
+    solution = _solver(likelihood, free, max_iter)(start, penalty, TOLERANCE)
+    return Estimate(likelihood, solution, penalty)
 
 
 def _solver(

@@ -1,6 +1,6 @@
 """The log-likelihood of a sample, with its gradient and Hessian, summed over blocks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ _CACHE_FLOOR = 2**21  # values
 _THREADED_WORK = 2e7  # multiplications in a pass
 
 
-class _Linearised(NamedTuple):
+class Linearised(NamedTuple):
     """A block at given parameters: the row terms, and the Jacobians of their two arguments."""
 
     terms: RowTerms
@@ -70,7 +70,7 @@ class Likelihood:
     def _local(self, block: Block, params: Floats) -> Floats:
         return np.concatenate([params[block.theta], params[self.predictor.n_theta :]])
 
-    def _linearise(self, block: Block, params: Floats) -> _Linearised:
+    def _linearise(self, block: Block, params: Floats) -> Linearised:
         local, theta = self._local(block, params), params[block.theta]
         by_h, by_rise = block.design, block.rise
         rise = None if by_rise is None else theta @ by_rise
@@ -88,7 +88,7 @@ class Likelihood:
                 by_rise = np.concatenate([factor * by_rise, np.zeros_like(shift), rise * half])
         if block.offset is not None:
             h += block.offset
-        return _Linearised(row_terms(self.predictor.link, block.kind, h, rise), by_h, by_rise)
+        return Linearised(row_terms(self.predictor.link, block.kind, h, rise), by_h, by_rise)
 
     @np.errstate(all="ignore")
     def _sums(self, index: int, params: Floats) -> tuple[slice, float, Floats, Floats]:
@@ -117,7 +117,7 @@ class Likelihood:
             hessian[gamma:, gamma:] += bend[gamma:]
         return block.theta, value, gradient, hessian
 
-    def _each_block(self, params: Floats) -> Iterator[tuple[int, Block, _Linearised]]:
+    def _each_block(self, params: Floats) -> Iterator[tuple[int, Block, Linearised]]:
         for index in range(len(self._plans)):
             with np.errstate(all="ignore"):
                 block = self._block(index)
@@ -148,13 +148,22 @@ class Likelihood:
 
     def scores(self, params: Floats) -> scipy.sparse.csr_array:
         """(rows, parameters): each row's unweighted gradient."""
+        return self._by_row(params, lambda linearised: _scores(*linearised))
+
+    def jacobian(self, params: Floats) -> scipy.sparse.csr_array:
+        """(rows, parameters): the gradient of h at the bound of rows that have a single one."""
+        return self._by_row(params, lambda linearised: linearised.by_h)
+
+    def _by_row(
+        self, params: Floats, part: Callable[[Linearised], Floats]
+    ) -> scipy.sparse.csr_array:
         values: list[Floats] = [np.empty(0)]
         columns = [np.empty(0, np.intp)]
         rows: list[Ints] = [np.empty(0, np.intp)]
         for index, block, linearised in self._each_block(params):
-            plan, scores = self._plans[index], _scores(*linearised)
-            parameter, row = np.nonzero(scores)
-            values.append(plan.sign * scores[parameter, row])
+            plan, lines = self._plans[index], part(linearised)
+            parameter, row = np.nonzero(lines)
+            values.append(plan.sign * lines[parameter, row])
             rows.append(plan.rows[row])
             columns.append(np.r_[block.theta, self.predictor.n_theta : len(params)][parameter])
         entries = np.concatenate(values), (np.concatenate(rows), np.concatenate(columns))

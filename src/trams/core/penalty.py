@@ -115,12 +115,17 @@ def best_log2_strength(pilot: Roughness, params: Floats, data: Evaluation, free:
     return float(np.average(np.log2(_STRENGTHS), weights=posterior))
 
 
-def effective_parameters(information: BorderedBand, penalty_band: Floats, free: Bools) -> float:
-    """trace((I + S)⁻¹ I), given I + S. The trace of (I + S)⁻¹ S is a log-determinant's slope."""
-    nudge = 1e-3
-    more, less = (
-        information.plus_band(sign * nudge * penalty_band).factor(free) for sign in (1, -1)
-    )
-    if more is None or less is None:
-        return float(free.sum())
-    return float(free.sum()) - (more.log_determinant() - less.log_determinant()) / (2 * nudge)
+def effective_parameters(
+    information: BorderedBand, penalty_band: Floats, free: Bools
+) -> tuple[float, float]:
+    """The traces of F = (I + S)⁻¹ I and of F², given I + S.
+
+    Those of (I + S)⁻¹ S and of its square are a log-determinant's slope and minus its curvature.
+    """
+    nudge, size = 1e-3, float(free.sum())
+    factors = [information.plus_band(k * nudge * penalty_band).factor(free) for k in (-1, 0, 1)]
+    logs = [factor.log_determinant() for factor in factors if factor is not None]
+    if len(logs) < 3:
+        return size, size
+    slope, bend = (logs[2] - logs[0]) / (2 * nudge), (logs[2] - 2 * logs[1] + logs[0]) / nudge**2
+    return size - slope, size - 2 * slope - bend

@@ -23,6 +23,11 @@ class Intervals:
     lower: Floats
     upper: Floats
 
+    @classmethod
+    def of_steps(cls, y: Floats, top: float) -> "Intervals":
+        """Whole numbers as the intervals (y - 1, y], open at both ends of their range."""
+        return cls(np.where(y > 0, y - 1, -np.inf), np.where(y < top, y, np.inf))
+
     def take(self, rows: Ints | slice) -> "Intervals":
         lower = self.lower[rows]
         return Intervals(lower, lower if self.upper is self.lower else self.upper[rows])
@@ -48,6 +53,11 @@ class Response:
 
     def __len__(self) -> int:
         return len(self.observed.lower)
+
+    @property
+    def seen_within(self) -> Intervals:
+        """The truncation intervals, open where there is no truncation."""
+        return self.truncation or Intervals(np.full(len(self), -np.inf), np.full(len(self), np.inf))
 
     def take(self, rows: Ints | slice) -> "Response":
         truncation = self.truncation and self.truncation.take(rows)

@@ -119,6 +119,10 @@ class TransformedDistribution(Distribution):
 
     def _invert(self, log_p: Floats, upper: bool) -> Floats:
         h = self.link.inverse_log_sf(log_p) if upper else self.link.inverse_log_cdf(log_p)
+        return self._response_at(h)
+
+    def _response_at(self, h: Floats) -> Floats:
+        """The least y whose transformation reaches h."""
         baseline = (h - self.shift[:, None]) / self.scale[:, None]
         y = self._axis.inverse(self.basis.invert(baseline, self.theta, self.curve[:, None]))
         return np.maximum(np.ceil(y * (1 - 1e-13)), 0.0) if self.domain.kind == "count" else y

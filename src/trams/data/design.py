@@ -45,6 +45,10 @@ class Factor:
     def name(self) -> str:
         return parse(self.source).text
 
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return parse(self.source).variables
+
     def codes(self, value: Any, table: Table) -> Ints:
         assert self.levels is not None
         labels = value.labels if isinstance(value, Coded) else as_labels(value)
@@ -122,8 +126,19 @@ class Design:
         ]
 
     @property
+    def terms(self) -> dict[str, list[int]]:
+        """The positions of each term's columns."""
+        terms: dict[str, list[int]] = {}
+        position = itertools.count()
+        for product in self.products:
+            name = ":".join(self.factors[index].name for index, _ in product) or "Intercept"
+            size = math.prod(map(len, self._names(product)))
+            terms.setdefault(name, []).extend(itertools.islice(position, size))
+        return terms
+
+    @property
     def variables(self) -> list[str]:
-        return list(dict.fromkeys(name for f in self.factors for name in parse(f.source).variables))
+        return list(dict.fromkeys(name for f in self.factors for name in f.variables))
 
     def values(self, table: Table) -> list[Any]:
         learned = Learned(self.states)

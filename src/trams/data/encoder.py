@@ -7,6 +7,7 @@ import numpy as np
 from trams.core.arrays import Bools, Floats, Ints
 from trams.core.errors import InputError
 from trams.core.predictor import Covariates
+from trams.data import limits
 from trams.data.columns import Column, Labels, Numbers, holds_text
 from trams.data.design import Design, check_finite
 from trams.data.expressions import evaluate, parse
@@ -15,8 +16,6 @@ from trams.data.interacting import Interacting
 from trams.data.table import Table
 from trams.data.text_columns import numbers_of
 from trams.data.transforms import Coded, Learned
-
-_MOST_REPEATED_ROWS = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Encoder:
     @classmethod
     def learn(cls, formula: Formula, table: Table, weights: Floats | None = None) -> "Encoder":
         repeats: Ints | None = None
-        if weights is not None and are_whole(weights) and weights.sum() <= _MOST_REPEATED_ROWS:
+        if weights is not None and are_whole(weights) and weights.sum() <= limits.REPEATED_ROWS:
             repeats = weights.astype(np.intp)
         shift = Design.learn(formula.shift, table, repeats, intercept=False)
         scale = Design.learn(formula.scale, table, repeats, intercept=False)

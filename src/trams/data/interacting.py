@@ -114,7 +114,7 @@ def _axes(
             axes[name] = Labels(np.arange(len(used.levels)), used.levels, used.ordered, True)
             continue
         values = np.unique(column.values)
-        uses = [factor for factor in design.factors if name in parse(factor.source).variables]
+        uses = [factor for factor in design.factors if name in factor.variables]
         if not any(factor.levels for factor in uses):
             ranges[name] = float(values[0]), float(values[-1])
         if all(isinstance(parse(factor.source).tree, ast.Name) for factor in uses):
@@ -136,7 +136,7 @@ def _each_class(design: Design, table: Table, name: str, grid: Floats) -> Floats
     """The grid, and one observed value for each level of the factors that are made from `name`."""
     values = numbers_of(table[name], name, table)
     for factor, value in zip(design.factors, design.values(table), strict=True):
-        if factor.levels and name in parse(factor.source).variables:
+        if factor.levels and name in factor.variables:
             grid = np.union1d(
                 grid, values[np.unique(factor.codes(value, table), return_index=True)[1]]
             )

@@ -69,7 +69,9 @@ def looks_like_times(outcome: Outcome, table: Table) -> bool:
 def to_response(outcome: Outcome, domain: Domain, axis: Axis, table: Table) -> Response:
     """`outcome` has no missing row, and `table` holds the rows' labels."""
     if domain.kind == "ordinal":
-        return Response(_steps_of(_positions(outcome, domain, table), len(domain.levels) - 1))
+        return Response(
+            Intervals.of_steps(_positions(outcome, domain, table), len(domain.levels) - 1)
+        )
     names = outcome.names
     if outcome.kind == "Surv":
         return _survival(outcome, axis, table)
@@ -88,9 +90,15 @@ def to_response(outcome: Outcome, domain: Domain, axis: Axis, table: Table) -> R
             f"The count {names['y']!r} is negative or not whole",
             "Correct these rows, or leave out Count.",
         )
-        return Response(_steps_of(y, math.inf))
+        return Response(Intervals.of_steps(y, math.inf))
     _refuse_outside(y, np.ones(len(y), bool), names["y"], axis, table)
     return Response(Intervals(y, y))
+
+
+def response_alone(outcome: Outcome, table: Table) -> tuple[Response, Domain]:
+    """Where no model says what the response's range is."""
+    domain = ordinal_domain(outcome, table) if is_categorical(outcome) else Domain("continuous")
+    return to_response(outcome, domain, Axis(), table), domain
 
 
 def _positions(outcome: Outcome, domain: Domain, table: Table) -> Floats:
@@ -106,11 +114,6 @@ def _positions(outcome: Outcome, domain: Domain, table: Table) -> Floats:
             f"The model's levels are {quoted(domain.levels, 12)}.",
         )
     return codes.astype(float)
-
-
-def _steps_of(y: Floats, top: float) -> Intervals:
-    """Whole numbers as the intervals (y - 1, y], open at both ends of their range."""
-    return Intervals(np.where(y > 0, y - 1, -np.inf), np.where(y < top, y, np.inf))
 
 
 def _range_of(axis: Axis) -> str:

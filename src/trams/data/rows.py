@@ -62,12 +62,7 @@ def select_rows(
         group_column = beside(table, groups, "groups")
         usable &= ~is_missing(group_column)
     if weights is not None:
-        values = numbers_of(beside(table, weights, "sample_weight"), "sample_weight", table)
-        table.refuse(
-            (values < 0) | np.isinf(values),
-            "sample_weight is negative or infinite",
-            "Correct these weights.",
-        )
+        values = _weights(table, weights)
         usable &= ~np.isnan(values)
     n_missing = len(table) - int(usable.sum())
     if training and not usable.any():
@@ -86,6 +81,38 @@ def select_rows(
         group_column = None if group_column is None else group_column[rows]
     codes = None if group_column is None else as_labels(group_column).codes
     return Rows(table.take(covariates, rows), outcome, values, codes, table.index, rows, n_missing)
+
+
+def reweighted(rows: Rows, whole: Table, weights: Any) -> Rows:
+    """The same rows under other weights, which line up with the table that they came from."""
+    values = np.nan_to_num(_weights(whole, weights))
+    kept = np.arange(len(whole)) if rows.positions is None else rows.positions
+    if len(kept) + rows.n_missing < len(whole):
+        raise InputError("The fit left out rows of zero weight. For other weights, pass data= too.")
+    used = np.flatnonzero(values[kept] > 0)
+    table, groups = (
+        rows.table.take(rows.table.names, used),
+        None if rows.groups is None else rows.groups[used],
+    )
+    return Rows(
+        table,
+        rows.outcome[used],
+        values[kept[used]],
+        groups,
+        rows.index,
+        kept[used],
+        rows.n_missing,
+    )
+
+
+def _weights(table: Table, weights: Any) -> Floats:
+    values = numbers_of(beside(table, weights, "sample_weight"), "sample_weight", table)
+    table.refuse(
+        (values < 0) | np.isinf(values),
+        "sample_weight is negative or infinite",
+        "Correct these weights.",
+    )
+    return values
 
 
 def beside(table: Table, values: Any, name: str) -> Column:

@@ -61,6 +61,14 @@ class Table:
         """Some of the rows. Unlike `take`, this reads no column until it is asked for."""
         return Table(_SomeRows(self._source, rows), self.index[rows])
 
+    def detached(self) -> "Table":
+        """With no copy of the values, but safe from a later sort or drop in the user's frame."""
+        if not isinstance(self._source, _FrameColumns):
+            return self
+        return Table(
+            _FrameColumns(self._source.frame.copy(deep=False)), self.index, self.has_own_index
+        )
+
     def numbered(self) -> "Table":
         return Table(self._source, pd.RangeIndex(len(self)))
 
@@ -132,7 +140,7 @@ class _SomeRows(Mapping[str, Any]):
 
 class _FrameColumns(Mapping[str, Any]):
     def __init__(self, frame: pd.DataFrame) -> None:
-        self._frame = frame
+        self.frame = frame
         self._labels: dict[str, list[Any]] = {}
         for label in frame.columns:
             self._labels.setdefault(f"x{label}" if type(label) is int else str(label), []).append(
@@ -145,7 +153,7 @@ class _FrameColumns(Mapping[str, Any]):
             raise InputError(
                 f"The data have {len(others) + 1} columns named {name!r}. Rename them."
             )
-        return self._frame[label]
+        return self.frame[label]
 
     def __iter__(self) -> Any:
         return iter(self._labels)

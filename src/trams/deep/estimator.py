@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from trams.core.arrays import Bools, Floats
 from trams.core.errors import InputError, ModelFileError
+from trams.core.seeds import seed_of
 from trams.data.columns import Column, Labels, holds_text
 from trams.data.encoder import factor_columns
 from trams.data.formula import Formula, formula_for
@@ -33,7 +34,7 @@ from trams.deep.problem import Problem
 from trams.deep.trained import Trained, inputs_of
 from trams.deep.training import Objective, Share, Trainer, seeded
 from trams.display.network_summary import NetworkSummary
-from trams.models.base import Columns, Estimator, seed_of
+from trams.models.base import Columns, Estimator
 from trams.models.fitted import Fitted
 from trams.models.fitting import fit_model
 from trams.models.spec import Spec

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from trams.display.text import number, p_value, table
+from trams.display.text import number, p_value
 
 
 @np.errstate(over="ignore")
@@ -14,21 +14,21 @@ def ratios_of(values: pd.DataFrame, sign: float) -> pd.DataFrame:
     )
 
 
-def coefficient_table(
+def coefficient_lines(
     title: str,
     values: pd.DataFrame,
     level: float,
     ratio_name: str | None = None,
     ratios: pd.DataFrame | None = None,
     no_error: str = "fixed",
-) -> str:
+) -> list[list[str]]:
     interval = f"{100 * level:g}% CI"
     header = [title, "estimate", "SE", interval, "z", "p"]
     header += [] if ratios is None else [str(ratio_name).split(" of ")[0], interval]
     lines = [header]
     for name, row in values.iterrows():
         fixed = np.isnan(row["se"])
-        line = [f"  {name}", number(row["estimate"])]
+        line = [str(name), number(row["estimate"])]
         line += (
             [no_error, "", "", ""] if fixed else [number(row["se"]), _interval(row), *_test(row)]
         )
@@ -40,7 +40,7 @@ def coefficient_table(
                 else [number(own["estimate"], near=1), "" if fixed else _interval(own, 1)]
             )
         lines.append(line)
-    return table(lines)
+    return lines
 
 
 def _interval(row: "pd.Series[float]", near: float = 0) -> str:

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import pandas as pd
 
 from trams.display import wording
-from trams.display.coefficients import coefficient_table, ratios_of
-from trams.display.text import wrapped
+from trams.display.coefficients import coefficient_lines, ratios_of
+from trams.display.sheet import Sheet, Shown
 from trams.models.fitted import Fitted
 from trams.models.results import evidence_of, wald_table
 
 
 @dataclass(frozen=True, repr=False)
-class NetworkSummary:
+class NetworkSummary(Shown):
     """`coefficients` and `ratios` are those of the linear terms, as in `Summary`."""
 
     title: str
@@ -50,10 +50,8 @@ class NetworkSummary:
         ratios = ratios_of(table, named[1]) if named else None
         return cls(baseline.spec.title, facts, level, table, named[0] if named else None, ratios)
 
-    def __repr__(self) -> str:
-        lines = [self.title, *(wrapped(text, f"  {name:<10}") for name, text in self.facts.items())]
-        if len(self.coefficients):
-            arguments = self.coefficients, self.level, self.ratio_name, self.ratios
-            lines += ["", coefficient_table("Linear terms b", *arguments, no_error="")]
-            lines.append("A positive b means smaller values of Y. The errors are approximate.")
-        return "\n".join(lines)
+    def _sheet(self) -> Sheet:
+        arguments = self.coefficients, self.level, self.ratio_name, self.ratios
+        lines = coefficient_lines("Linear terms b", *arguments, no_error="")
+        meaning = "A positive b means smaller values of Y. The errors are approximate."
+        return Sheet(self.title, self.facts, [(lines, meaning)] if len(self.coefficients) else [])

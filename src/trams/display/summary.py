@@ -4,29 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import scipy.special
 
 from trams.core.bases import LinearBasis
 from trams.display import wording
-from trams.display.coefficients import coefficient_table, ratios_of
-from trams.display.text import p_value, wrapped
+from trams.display.coefficients import coefficient_lines, ratios_of
+from trams.display.sheet import Sheet, Shown
+from trams.display.text import p_equals
+from trams.inference.chi_squared import ChiSquaredTest
 from trams.models import results
 from trams.models.fitted import Fitted
 
 
-@dataclass(frozen=True)
-class ChiSquaredTest:
-    name: str
-    statistic: float
-    df: int
-
-    @property
-    def pvalue(self) -> float:
-        return float(scipy.special.chdtrc(self.df, self.statistic))
-
-
 @dataclass(frozen=True, repr=False)
-class Summary:
+class Summary(Shown):
     """Tables have the columns estimate, se, lower, upper, z and p; `ratios` lacks se, z and p.
 
     `test` is of all shift and scale terms together. Sampling weights void the AIC and the
@@ -53,64 +43,54 @@ class Summary:
     test: ChiSquaredTest | None
     notes: tuple[str, ...]
 
-    def __repr__(self) -> str:
-        head = [
-            ("Formula", self.formula),
-            ("Model", self.equation),
-            ("h(y)", self.transformation),
-            ("Rows", wording.row_counts(self.row_counts)),
-        ]
-        head += [("Weights", self.weights)] if self.weights else []
-        blocks = [
-            "\n".join([self.title, *(wrapped(text, f"  {label:<9}") for label, text in head)])
-        ]
+    def _sheet(self) -> Sheet:
+        facts = {
+            "Formula": self.formula,
+            "Model": self.equation,
+            "h(y)": self.transformation,
+            "Rows": wording.row_counts(self.row_counts),
+        }
+        tables = []
         if len(self.coefficients):
-            shift = coefficient_table(
+            shift = coefficient_lines(
                 "Coefficients b", self.coefficients, self.level, self.ratio_name, self.ratios
             )
-            blocks.append(f"{shift}\n{wrapped(self.meaning)}")
+            tables.append((shift, self.meaning))
         if len(self.scale_coefficients):
-            blocks.append(
-                coefficient_table("Scale coefficients g", self.scale_coefficients, self.level)
-            )
+            scale = coefficient_lines("Scale coefficients g", self.scale_coefficients, self.level)
+            tables.append((scale, ""))
         if self.classical is not None:
             ratios = self.classical.filter(like="time ratio").dropna()
             ratios = (
                 ratios.set_axis(["estimate", "lower", "upper"], axis=1) if ratios.size else None
             )
-            classical = coefficient_table(
+            classical = coefficient_lines(
                 "Classical scale", self.classical, self.level, "time ratio", ratios
             )
-            blocks.append(f"{classical}\n{self.classical_equation}")
-        return "\n\n".join(
-            [*blocks, self._fit(), *(wrapped(note, "Note: ") for note in self.notes)]
-        )
+            tables.append((classical, str(self.classical_equation)))
+        facts |= {"Weights": self.weights} if self.weights else {}
+        return Sheet(self.title, facts, tables, self._fit(), self.notes)
 
-    def _fit(self) -> str:
+    def _fit(self) -> list[str]:
         df = (
             f"{self.df:.0f} parameters"
             if self.df % 1 == 0
             else f"{self.df:.1f} effective parameters"
         )
-        text = f"Log-likelihood {self.loglik:.3f} with {df}"
-        text += "" if self.aic is None else f"; AIC {self.aic:.2f}"
+        aic = "" if self.aic is None else f"; AIC {self.aic:.2f}"
+        lines = [f"Log-likelihood {self.loglik:.3f} with {df}{aic}"]
         if self.test:
-            p = p_value(self.test.pvalue)
-            text += (
-                f"\n{self.test.name} test of all coefficients: "
-                f"chi-squared {self.test.statistic:.4f} on {self.test.df} df, "
-                f"p {p.replace('<', '< ') if '<' in p else '= ' + p}"
+            lines.append(
+                f"{self.test.name} test of all coefficients: chi-squared "
+                f"{self.test.statistic:.4f} on {self.test.df} df, {p_equals(self.test.pvalue)}"
             )
-        return text
+        return lines
 
 
 def summarise(fitted: Fitted, formula: str | None, level: float) -> Summary:
     evidence, encoder = results.evidence_of(fitted), fitted.encoder
-    estimates = pd.Series(
-        fitted.values[fitted.predictor.n_theta :], encoder.shift.names + encoder.scale.names
-    )
-    both = results.wald_table(estimates, results.coefficient_errors(fitted), level)
-    shift, scale = both.iloc[: len(encoder.shift.names)], both.iloc[len(encoder.shift.names) :]
+    both, n_shift = results.coefficient_table(fitted, level), len(encoder.shift.names)
+    shift, scale = both.iloc[:n_shift], both.iloc[n_shift:].set_axis(encoder.scale.names)
     named = wording.ratio(fitted)
     sampling = evidence.information.meat is not None
     weights = None
@@ -148,10 +128,7 @@ def _joint_test(fitted: Fitted) -> ChiSquaredTest | None:
     if not free.any():
         return None
     covariance = results.coefficient_covariance(fitted)[np.ix_(free, free)]
-    errors = np.sqrt(covariance.diagonal())
-    z = fitted.values[n_theta:][free] / errors
-    solved, _, rank, _ = np.linalg.lstsq(covariance / np.outer(errors, errors), z, rcond=1e-12)
-    return ChiSquaredTest("Wald", float(z @ solved), int(rank))
+    return ChiSquaredTest.of("Wald", fitted.values[n_theta:][free], covariance)
 
 
 def _classical(fitted: Fitted, level: float) -> tuple[str | None, pd.DataFrame | None]:

@@ -25,14 +25,19 @@ def p_value(p: float) -> str:
     return "<0.0001" if p < 1e-4 else f"{p:.4f}"
 
 
+def p_equals(p: float) -> str:
+    return "p < 0.0001" if p < 1e-4 else f"p = {p:.4f}"
+
+
 def printable(text: str) -> str:
     """With control characters spelt out, so that a level's name cannot steer the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
 def table(lines: Sequence[Sequence[str]]) -> str:
-    """The first column flush left, the others flush right."""
+    """The first column flush left and indented under its heading, the others flush right."""
     lines = [[printable(cell) for cell in line] for line in lines]
+    lines = [lines[0], *([f"  {name}", *cells] for name, *cells in lines[1:])]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join(
         "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]).rstrip()

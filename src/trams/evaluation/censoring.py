@@ -1,4 +1,4 @@
-"""Right-censored times, and the Kaplan-Meier curves of their events and their censoring."""
+"""Right-censored times, as the scores that weight by censoring need them."""
 
 from dataclasses import dataclass
 
@@ -7,20 +7,7 @@ import numpy as np
 from trams.core.arrays import Bools, Floats
 from trams.core.errors import InputError
 from trams.core.response import Response
-
-
-@dataclass(frozen=True)
-class StepCurve:
-    """1 before the first time, and values[k + 1] from times[k] on."""
-
-    times: Floats
-    values: Floats
-
-    def at(self, t: Floats) -> Floats:
-        return self.values[np.searchsorted(self.times, t, "right")]
-
-    def before(self, t: Floats) -> Floats:
-        return self.values[np.searchsorted(self.times, t, "left")]
+from trams.core.risk_table import RiskTable, StepCurve
 
 
 @dataclass(frozen=True)
@@ -53,19 +40,8 @@ class Times:
         """Late, but where enough rows are still followed to give steady weights."""
         return min(self.quantile(0.9), float(np.nextafter(self.time.max(), -np.inf)))
 
-    def risk_table(self) -> tuple[Floats, Floats, Floats, Floats]:
-        """The distinct times, and at each the rows at risk, the events and the censored."""
-        times, which = np.unique(self.time, return_inverse=True)
-        leaving = np.bincount(which).astype(float)
-        events = np.bincount(which, self.event).astype(float)
-        return times, np.cumsum(leaving[::-1])[::-1], events, leaving - events
-
     def uncensored_share(self) -> StepCurve:
-        """P(C > t). At a tie the events come first, so they are not at risk of censoring."""
-        times, at_risk, events, censored = self.risk_table()
-        jumps = censored > 0
-        kept = np.cumprod(1 - censored[jumps] / (at_risk - events)[jumps])
-        return StepCurve(times[jumps], np.r_[1.0, kept])
+        return RiskTable.of(self.time, self.event).uncensored_share()
 
 
 def inverse(shares: Floats) -> Floats:

@@ -12,13 +12,14 @@ from trams.core.arrays import Bools, Floats
 from trams.core.distribution import Distribution
 from trams.core.errors import InputError, check_count
 from trams.core.mixture import Mixture
+from trams.core.seeds import seed_of
 from trams.data.columns import Column, Numbers
 from trams.data.formula import Formula
 from trams.data.outcome import Outcome
 from trams.data.resampling import bootstrap
 from trams.data.rows import select_rows, units_of
 from trams.data.table import Table
-from trams.models.base import OUT_OF_BAG_WEIGHT, Columns, Estimator, seed_of
+from trams.models.base import OUT_OF_BAG_WEIGHT, Columns, Estimator
 
 
 @dataclass(eq=False, repr=False)

@@ -7,13 +7,11 @@ import numpy as np
 import pandas as pd
 
 from trams.core.arrays import Bools, Floats, Ints
-from trams.core.axes import Axis
 from trams.core.distribution import Distribution
-from trams.core.domain import Domain
 from trams.core.errors import InputError
 from trams.core.response import Response
 from trams.data.outcome import outcome_of_argument
-from trams.data.response import is_categorical, ordinal_domain, to_response
+from trams.data.response import response_alone, to_response
 from trams.data.table import Table
 
 
@@ -51,17 +49,20 @@ def response_of(y: Any, like: Distribution | None = None) -> tuple[Response, Int
     outcome, table = outcome[rows], Table({}, index[rows])
     if like is not None:
         return to_response(outcome, like.domain, like._axis, table), rows
-    domain = ordinal_domain(outcome, table) if is_categorical(outcome) else Domain("continuous")
-    return to_response(outcome, domain, Axis(), table), rows
+    return response_alone(outcome, table)[0], rows
 
 
-def complete_rows(distribution: Any, y: Any) -> tuple[Distribution, Response]:
-    """Of the rows that have both a prediction and a response."""
+def checked_distribution(distribution: Any) -> Distribution:
     if not isinstance(distribution, Distribution):
         raise InputError(
             f"Scores need model.predict_distribution(...), not a {type(distribution).__name__}."
         )
-    response, rows = response_of(y, distribution)
+    return distribution
+
+
+def complete_rows(distribution: Any, y: Any) -> tuple[Distribution, Response]:
+    """Of the rows that have both a prediction and a response."""
+    response, rows = response_of(y, checked_distribution(distribution))
     predicted = np.flatnonzero(is_predicted(distribution)[rows])
     if not predicted.size:
         raise InputError("No row is complete, so there is nothing to score.")

@@ -6,7 +6,8 @@ from trams.core.arrays import Floats
 from trams.core.distribution import Distribution
 from trams.core.errors import InputError
 from trams.core.response import Response
-from trams.evaluation.censoring import StepCurve, Times, inverse
+from trams.core.risk_table import StepCurve
+from trams.evaluation.censoring import Times, inverse
 
 _LOG_TAILS = np.log([[1e-12, 1e-7, 1e-4, 3e-3, 0.03, 0.12, 0.3]])
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(5)

@@ -8,8 +8,10 @@ import scipy.sparse
 
 from trams.core.arrays import Bools, Floats, Ints
 from trams.core.banded import BorderedBand, Cholesky
-from trams.core.errors import ConvergenceError
-from trams.core.newton import Solution
+from trams.core.errors import ConvergenceError, InputError
+from trams.core.estimation import Estimate
+
+_BLOCK = 20_000  # rows of scores that are made dense at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,22 +36,40 @@ class Information:
         result = combinations @ solved if self.meat is None else solved.T @ self.meat @ solved
         return (result + result.T) / 2
 
+    def covariance_of(self, parameters: Ints) -> Floats:
+        selection = np.zeros((len(parameters), len(self.free)))
+        selection[np.arange(len(parameters)), parameters] = 1
+        return self.covariance(selection)
 
-def observed_information(
-    curvature: BorderedBand, solution: Solution, scale_origin: Floats, free: Bools, weight: float
+
+def curvature_at(result: Estimate, free: Bools) -> BorderedBand:
+    """Minus the objective's Hessian, with a penalty in its Gauss-Newton form."""
+    solution = result.solution
+    data = result.likelihood(solution.evaluated)
+    if result.penalty is None:
+        return data.curvature
+    band = result.penalty.at(solution.params)[2]
+    curvature = result.penalty.floored(solution.params, data).curvature.plus_band(band)
+    # Under truncation, only the whole need be concave.
+    return solution.last.curvature if curvature.factor(free) is None else curvature
+
+
+def information_at(
+    result: Estimate, free: Bools, scale_origin: Floats | None = None
 ) -> BorderedBand:
     """The information over all parameters, ignoring active constraints wherever that is possible.
 
     Where constraints are active the gradient is not zero, and the information then depends on
     the origin of the scale columns. `scale_origin` is how far their centre lies from that origin.
     """
+    curvature, solution = curvature_at(result, free), result.solution
     candidates = [curvature, curvature.plus_band(solution.binding_band)]
-    if scale_origin.any():
+    if scale_origin is not None and scale_origin.any():
         border = curvature.border.copy()
         by_theta = solution.last.gradient[: len(border)]
         border[:, -len(scale_origin) :] -= np.outer(by_theta, scale_origin / 2)
         candidates.insert(0, BorderedBand(curvature.band, border, curvature.corner))
-    size = np.abs(curvature.diagonal()) + 1e-3 * weight
+    size = np.abs(curvature.diagonal()) + 1e-3 * result.likelihood.total_weight
     for candidate in candidates:
         # A ridge at the level of rounding covers a θ that the data do not determine.
         for ridge in (0.0, 1e-13, 1e-11):
@@ -64,10 +84,24 @@ def observed_information(
 
 
 def score_covariance(
-    scores: scipy.sparse.csr_array, weights: Floats, groups: Ints | None
+    scores: scipy.sparse.csr_array, weights: Floats | None, groups: Ints | None
 ) -> Floats:
-    """The sandwich's meat under sampling weights, from the sum of each group's scores."""
-    n = len(weights)
-    cluster = np.arange(n) if groups is None else groups
-    totals = scipy.sparse.csr_array((weights, (cluster, np.arange(n)))) @ scores
-    return np.asarray((totals.T @ totals).toarray())
+    """The sandwich's meat, from the weighted sum of each group's scores."""
+    rows = np.arange(scores.shape[0])
+    entries = np.ones(len(rows)) if weights is None else weights
+    totals = scipy.sparse.csr_array((entries, (rows if groups is None else groups, rows))) @ scores
+    if 8 * totals.nnz < totals.shape[0] * totals.shape[1]:
+        return np.asarray((totals.T @ totals).toarray())
+    blocks = (
+        totals[start : start + _BLOCK].toarray() for start in range(0, totals.shape[0], _BLOCK)
+    )
+    return np.asarray(sum(block.T @ block for block in blocks))
+
+
+def count_groups(groups: Ints, n_coefficients: int) -> int:
+    n_groups = len(np.unique(groups))
+    if n_groups <= max(1, n_coefficients):
+        raise InputError(
+            f"Clustered errors need more groups than coefficients, but there are {n_groups}."
+        )
+    return n_groups

@@ -5,7 +5,7 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +20,7 @@ from trams.data.columns import Column
 from trams.data.formula import Formula
 from trams.data.outcome import Outcome
 from trams.data.response import to_response
-from trams.data.rows import outcome_in, select_rows
+from trams.data.rows import Rows, outcome_in, select_rows
 from trams.data.table import Table, is_stack
 from trams.storage.model_file import save
 
@@ -36,15 +36,6 @@ class Columns:
     variables: tuple[str, ...]
     text: tuple[str, ...]  # the variables that hold text
     by_position: bool  # there was no formula
-
-
-def seed_of(random_state: Any) -> int:
-    try:
-        return int(np.random.default_rng(random_state).integers(2**31))
-    except (TypeError, ValueError):
-        raise InputError(
-            f"random_state must be a whole number from 0, not {random_state!r}."
-        ) from None
 
 
 class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
@@ -137,6 +128,21 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         weights = None if rows.weights is None else rows.weights[seen][complete]
         return float(np.average(values[complete], weights=weights))
 
+    def _whole(self, data: Any) -> Table:
+        """With every column. An estimator that keeps its training rows gives those for None."""
+        if data is None:
+            raise InputError("This model holds no training rows. Pass them as data=.")
+        return self._table(data)
+
+    def _rows(
+        self, data: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
+    ) -> Rows:
+        table = self._whole(data)
+        rows = select_rows(
+            table, [], self._columns.response, y, weights=sample_weight, groups=groups
+        )
+        return replace(rows, table=table if rows.positions is None else table.only(rows.positions))
+
     def _log_likelihood(self, table: Table, outcome: Outcome, rows: Ints | None) -> Floats:
         part = table if rows is None else table.only(rows)
         distribution = self.predict_distribution(part)
@@ -178,6 +184,17 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         """Write the model, without its training rows, to a file that `trams.load` opens."""
         self._columns  # noqa: B018 - refuses a model that is not fitted
         save(self, path)
+
+    def _repr_html_inner(self) -> str:
+        """In a notebook, a fitted model shows its summary if it has one."""
+        try:
+            return str(self.summary()._repr_html_())
+        except (AttributeError, InputError):  # NotFittedError is the first of these
+            return str(super()._repr_html_inner())
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        as_html = {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
+        return {"text/plain": repr(self)} | as_html
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,35 +1,36 @@
 """The maximum-likelihood estimator behind every named model."""
 
+import os
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
 from trams.core.arrays import Bools
 from trams.core.distribution import Distribution
-from trams.core.errors import InputError, check_choice
 from trams.core.newton import Convergence
 from trams.data.columns import Column
 from trams.data.encoder import factor_columns
 from trams.data.formula import Formula, formula_for, parse_formula
 from trams.data.outcome import Outcome
 from trams.data.response import is_categorical
-from trams.data.rows import Rows, select_rows
+from trams.data.rows import select_rows
 from trams.data.table import Table
 from trams.display.summary import Summary, summarise
 from trams.models import results
-from trams.models.base import Columns, Estimator
+from trams.models.base import Columns
 from trams.models.fitted import Fitted
 from trams.models.fitting import Training, fit_model, with_likelihood_ratio
 from trams.models.given import model_from_params
+from trams.models.inference_methods import InferenceMethods
 from trams.models.spec import Spec, checked_spec
+from trams.storage.atomic import write_atomically
 
 
 @dataclass(eq=False, repr=False)
-class LinearEstimator(Estimator):
+class LinearEstimator(InferenceMethods):
     """Options of every model.
 
     Parameters
@@ -83,7 +84,7 @@ class LinearEstimator(Estimator):
             training=True,
         )
         self.fitted_, start = fit_model(spec, formula, rows)
-        self._training: Training | None = Training(rows.copy(), start)
+        self._training = Training(rows.copy(), start, table.detached())
         return self
 
     def _formula(self, table: Table, *beside: Any) -> Formula:
@@ -126,10 +127,6 @@ class LinearEstimator(Estimator):
         model._training = None
         return model
 
-    @property
-    def _fitted(self) -> Fitted:
-        return self._fitted_attribute("fitted_")
-
     def _tested(self) -> Fitted:
         """The fitted model with its likelihood-ratio test, which costs a second fit."""
         if self._fitted and self._training is not None:
@@ -144,24 +141,6 @@ class LinearEstimator(Estimator):
         if self.formula is not None:
             parse_formula(self.formula, self.fitted_.encoder.variables)
         self.fitted_.check()
-
-    def _rows(
-        self, data: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
-    ) -> Rows:
-        fitted = self._fitted
-        if data is not None:
-            variables = fitted.encoder.variables
-            return select_rows(
-                self._table(data),
-                variables,
-                fitted.response,
-                y,
-                weights=sample_weight,
-                groups=groups,
-            )
-        if self._training is None:
-            raise InputError("This model holds no training rows. Pass them as data=.")
-        return self._training.rows
 
     def predict_distribution(self, X: Any) -> Distribution:
         """One distribution for each row. The response need not be among the columns."""
@@ -218,27 +197,21 @@ class LinearEstimator(Estimator):
         """The model, its rows, its coefficients with intervals, and its fit. Print it."""
         return summarise(self._tested(), self.formula, level)
 
-    def confint(self, method: str = "wald", level: float = 0.95) -> pd.DataFrame:
-        """Intervals for `coef_`, with columns lower and upper."""
-        if isinstance(method, float):
-            raise InputError(f"Name the level, as in confint(level={method}).")
-        check_choice("method", method, ("wald",))
-        return results.wald_table(self.coef_, self.se_.to_numpy(), level)[["lower", "upper"]]
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        data: Any = None,
+        *,
+        by: str | None = None,
+        title: str | None = None,
+        level: float = 0.95,
+        **beside: Any,
+    ) -> None:
+        """Write one self-contained HTML page: the data's counts, the model, effects and checks.
 
-    def vcov(self) -> pd.DataFrame:
-        """The covariance of `params_` that `se_` comes from."""
-        names = self.params_.index
-        free = np.ix_(self._fitted.free, self._fitted.free)
-        return pd.DataFrame(results.covariance(self._fitted)[free], names, names)
+        Its curves compare the values of the variable `by`; left out, of the shift's first one.
+        """
+        from trams.display.report import report_page  # Matplotlib is slow to import
 
-    def residuals(self, data: Any = None, y: Any = None) -> "pd.Series[float]":
-        """Each row's score for α in F(h - α), unweighted; NaN for a row that was left out."""
-        rows = self._rows(data, y)
-        return pd.Series(rows.spread(results.residuals(self._fitted, rows)), rows.index)
-
-    def estfun(self, data: Any = None, y: Any = None) -> pd.DataFrame:
-        """Each row's score for `params_`, unweighted; NaN for a row that was left out."""
-        rows = self._rows(data, y)
-        return pd.DataFrame(
-            rows.spread(results.scores(self._fitted, rows)), rows.index, self.params_.index
-        )
+        page = report_page(self, self._training_rows(data, beside), by, title, level)
+        write_atomically(path, page.encode())

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -77,6 +78,24 @@ class Fitted:
         for name, value in self.spec.fixed.items():  # exactly as given, not as rounded
             values[self.names.index(name)] = value
         return values
+
+    @property
+    def free_names(self) -> list[str]:
+        return list(compress(self.names, self.free))
+
+    @property
+    def coefficient_names(self) -> list[str]:
+        """Of β and γ."""
+        return self.names[self.predictor.n_theta :]
+
+    @property
+    def coefficients(self) -> Floats:
+        return self.values[self.predictor.n_theta :]
+
+    @property
+    def spreads(self) -> Floats:
+        """What turns the coefficients into the solver's."""
+        return np.r_[self.predictor.shift.spread, self.predictor.scale.spread]
 
     @property
     def shift_part(self) -> slice:

@@ -1,6 +1,7 @@
 """The maximum-likelihood fit, from checked rows to a fitted model."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,8 @@ from trams.data.encoder import Encoder, are_whole
 from trams.data.formula import Formula
 from trams.data.response import to_response
 from trams.data.rows import Rows
-from trams.inference.covariance import Information, observed_information, score_covariance
+from trams.data.table import Table
+from trams.inference.covariance import Information, count_groups, information_at, score_covariance
 from trams.models import diagnosis
 from trams.models.basis_choice import choose_axis, choose_basis, choose_domain, is_time
 from trams.models.coordinates import Coordinates, parameter_names
@@ -33,6 +35,15 @@ class Training:
 
     rows: Rows
     start: Floats
+    source: Table | None  # with every column, for those that are named later, such as clusters
+
+    @property
+    def whole(self) -> Table:
+        return Table({}, self.rows.index, True) if self.source is None else self.source
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle must not carry off columns that the model never used."""
+        return Training, (self.rows, self.start, None)
 
 
 def fit_model(spec: Spec, formula: Formula, rows: Rows) -> tuple[Fitted, Floats]:
@@ -133,30 +144,24 @@ def _holding(
 
 def _evidence(result: Estimate, fitted: Fitted, rows: Rows, free: Bools) -> Evidence:
     spec, solution, sample = fitted.spec, result.solution, result.likelihood.sample
-    data = result.likelihood(solution.evaluated)
-    curvature, penalty, df = data.curvature, 0.0, float(free.sum())
+    penalty, df = 0.0, float(free.sum())
     if result.penalty is not None:
+        data = result.likelihood(solution.evaluated)
         penalty, _, band, _ = result.penalty.at(solution.params)
-        floored = result.penalty.floored(solution.params, data)
-        penalty += data.value - floored.value
-        curvature = floored.curvature.plus_band(band)
-        if curvature.factor(free) is None:  # under truncation, only the whole need be concave
-            curvature = solution.last.curvature
-        df = effective_parameters(curvature, band, free)
+        penalty += data.value - result.penalty.floored(solution.params, data).value
     scale = fitted.predictor.scale
-    origin = np.zeros(len(scale)) if spec.center else scale.centre / scale.spread
-    matrix = observed_information(curvature, solution, origin, free, sample.total_weight)
-    information = Information(matrix, free)
+    origin = None if spec.center else scale.centre / scale.spread
+    information = Information(information_at(result, free, origin), free)
+    if result.penalty is not None:
+        df = effective_parameters(information.matrix, band, free)[0]
     n_groups = None
     if spec.weight_type == "sampling":
-        n_groups = None if rows.groups is None else len(np.unique(rows.groups))
-        if n_groups is not None and n_groups <= max(1, free[fitted.predictor.n_theta :].sum()):
-            raise InputError(
-                f"Clustered errors need more groups than coefficients, but there are {n_groups}."
-            )
-        weights = np.ones(len(sample)) if sample.weights is None else sample.weights
-        meat = score_covariance(result.likelihood.scores(solution.params), weights, rows.groups)
-        information = replace(information, meat=meat)
+        if rows.groups is not None:
+            n_groups = count_groups(rows.groups, free[fitted.predictor.n_theta :].sum())
+        scores = result.likelihood.scores(solution.params)
+        information = replace(
+            information, meat=score_covariance(scores, sample.weights, rows.groups)
+        )
     total = None if rows.weights is None else float(rows.weights.sum())
     return Evidence(
         loglik=(result.objective + penalty)

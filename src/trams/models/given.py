@@ -1,10 +1,12 @@
 """A model from given parameters, with no data."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from trams.core.arrays import Floats
 from trams.core.domain import Domain
 from trams.core.errors import InputError, quoted, suggestion
 from trams.core.predictor import Standardiser
@@ -14,7 +16,7 @@ from trams.data.expressions import parse
 from trams.data.formula import Formula
 from trams.data.table import Table
 from trams.models.basis_choice import choose_axis, choose_basis
-from trams.models.coordinates import parameter_names
+from trams.models.coordinates import Coordinates, parameter_names
 from trams.models.fitted import Fitted
 from trams.models.parametrisation import Held, plain_coordinates
 from trams.models.spec import Spec, checked_values
@@ -57,13 +59,7 @@ def model_from_params(
 
     shift = Standardiser.identity(len(encoder.shift.names))
     coordinates = plain_coordinates(spec, encoder, basis, shift, np.ones(len(encoder.scale.names)))
-    solver_params = coordinates.from_user(values)
-    steps = coordinates.predictor.steps.of(solver_params)
-    if steps.size and (steps.min() < -1e-9 or steps.max(axis=1).min() <= 0):
-        raise InputError(
-            "With these parameters the transformation does not rise with the response. The theta "
-            "values must not decrease, and a linear basis needs a positive slope."
-        )
+    solver_params = _rising(coordinates, values)
     kind = response.wrapper or "column"
     return Fitted(
         spec,
@@ -77,6 +73,35 @@ def model_from_params(
         held.free,
         None,
     )
+
+
+def with_values(fitted: Fitted, params: Any) -> Fitted:
+    """The same model with some parameters, or an array of all free ones, at other values."""
+    free_names = fitted.free_names
+    if not hasattr(params, "items"):
+        if np.shape(params) != (len(free_names),):
+            raise InputError(f"params must map names to values, or hold all {len(free_names)}.")
+        params = dict(zip(free_names, params, strict=True))
+    values, position = fitted.values.copy(), {name: i for i, name in enumerate(fitted.names)}
+    for name, value in checked_values("params", params).items():
+        if name not in free_names:
+            raise InputError(
+                f"The model has no free parameter {name!r}. {suggestion(name, free_names)}"
+            )
+        values[position[name]] = value
+    return replace(fitted, params=_rising(fitted.coordinates, values), evidence=None)
+
+
+def _rising(coordinates: Coordinates, values: Floats) -> Floats:
+    """The solver's parameters for the users' values, which must make a distribution."""
+    solver_params = coordinates.from_user(values)
+    steps = coordinates.predictor.steps.of(solver_params)
+    if steps.size and (steps.min() < -1e-9 or steps.max(axis=1).min() <= 0):
+        raise InputError(
+            "With these parameters the transformation does not rise with the response. The theta "
+            "values must not decrease, and a linear basis needs a positive slope."
+        )
+    return solver_params
 
 
 def _stand_in_table(

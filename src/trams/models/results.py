@@ -1,11 +1,14 @@
 """Errors, intervals and scores of a fitted model, in the users' parameters."""
 
+from itertools import compress
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import scipy.special
 
 from trams.core.arrays import Floats
-from trams.core.errors import InputError
+from trams.core.errors import InputError, check_level
 from trams.core.likelihood import Likelihood
 from trams.data.rows import Rows
 from trams.inference.covariance import Information
@@ -18,7 +21,7 @@ def evidence_of(fitted: Fitted) -> Evidence:
     return fitted.evidence
 
 
-def _information(fitted: Fitted) -> Information:
+def information_of(fitted: Fitted) -> Information:
     evidence = evidence_of(fitted)
     if evidence.total_weight is not None and fitted.spec.weight_type is None:
         raise InputError(
@@ -29,30 +32,36 @@ def _information(fitted: Fitted) -> Information:
     return evidence.information
 
 
-def coefficient_covariance(fitted: Fitted) -> Floats:
-    """Of β and γ alone, which stays cheap however large θ is."""
-    predictor = fitted.predictor
-    spreads = np.r_[predictor.shift.spread, predictor.scale.spread]
-    selection = np.hstack([np.zeros((len(spreads), predictor.n_theta)), np.diag(1 / spreads)])
-    return _information(fitted).covariance(selection)
+def coefficient_covariance(fitted: Fitted, vcov: Any = None) -> Floats:
+    """Of β and γ alone, which stays cheap however large θ is. `vcov` is one that the user chose."""
+    n_theta, names = fitted.predictor.n_theta, fitted.coefficient_names
+    if vcov is None:
+        own = information_of(fitted).covariance_of(np.arange(n_theta, len(fitted.params)))
+        return own / fitted.spreads / fitted.spreads[:, None]
+    needed = set(compress(names, fitted.free[n_theta:]))
+    if not isinstance(vcov, pd.DataFrame) or not needed <= set(vcov.index) & set(vcov.columns):
+        raise InputError("vcov must be a data frame over the coefficients, as from model.vcov().")
+    return vcov.reindex(index=names, columns=names, fill_value=0.0).to_numpy(float)
 
 
-def coefficient_errors(fitted: Fitted) -> Floats:
-    errors = np.sqrt(coefficient_covariance(fitted).diagonal())
+def coefficient_errors(fitted: Fitted, vcov: Any = None) -> Floats:
+    errors = np.sqrt(coefficient_covariance(fitted, vcov).diagonal())
     return np.where(fitted.free[fitted.predictor.n_theta :], errors, np.nan)
 
 
-def covariance(fitted: Fitted, combinations: Floats | None = None) -> Floats:
-    """Of all the users' parameters, or of linear combinations of them."""
+def coefficient_table(fitted: Fitted, level: float, vcov: Any = None) -> pd.DataFrame:
+    estimates = pd.Series(fitted.coefficients, fitted.coefficient_names)
+    return wald_table(estimates, coefficient_errors(fitted, vcov), level)
+
+
+def covariance(fitted: Fitted, combinations: Floats) -> Floats:
+    """Of linear combinations of the users' parameters."""
     jacobian = fitted.coordinates.jacobian(fitted.params)
-    return _information(fitted).covariance(
-        jacobian if combinations is None else combinations @ jacobian
-    )
+    return information_of(fitted).covariance(combinations @ jacobian)
 
 
 def wald_table(estimates: "pd.Series[float]", errors: Floats, level: float) -> pd.DataFrame:
-    if not 0 < level < 1:
-        raise InputError(f"level is a probability, such as 0.95, not {level!r}.")
+    check_level(level)
     reach, z = scipy.special.ndtri((1 + level) / 2) * errors, estimates / errors
     columns = {
         "estimate": estimates,

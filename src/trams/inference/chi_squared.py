@@ -1,0 +1,42 @@
+"""Tests whose statistic is a quadratic form."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import scipy.special
+
+from trams.core.arrays import Floats
+
+
+@dataclass(frozen=True)
+class ChiSquaredTest:
+    name: str
+    statistic: float
+    df: float
+    pvalue: float = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "pvalue", float(scipy.special.chdtrc(self.df, self.statistic)))
+
+    @classmethod
+    def of(cls, name: str, departures: Floats, covariance: Floats) -> "ChiSquaredTest":
+        whitened = departures @ whitener(covariance)
+        return cls(name, float(whitened @ whitened), len(whitened))
+
+
+def principal_axes(covariance: Floats) -> tuple[Floats, Floats, Floats]:
+    """The errors, and the correlation's axes with the spread along each, the widest first.
+
+    Axes without spread are dropped. On correlations, that does not depend on anyone's units.
+    """
+    errors = np.sqrt(np.maximum(covariance.diagonal(), 0))
+    unit = np.where(errors > 0, errors, np.inf)
+    variances, axes = np.linalg.eigh(covariance / np.outer(unit, unit))
+    kept = np.flatnonzero(variances > 1e-12 * variances.max(initial=0.0))[::-1]
+    return errors, axes[:, kept], np.sqrt(variances[kept])
+
+
+def whitener(covariance: Floats) -> Floats:
+    """The matrix that turns a row with this covariance into independent standard values."""
+    errors, axes, spreads = principal_axes(covariance)
+    return axes / spreads / np.where(errors > 0, errors, np.inf)[:, None]

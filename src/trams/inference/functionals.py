@@ -1,0 +1,227 @@
+"""Intervals for what a distribution predicts: curves, quantiles, means and the probabilistic index.
+
+Each function takes the gradients of n complete rows and, for a difference, those of n more. It
+gives the estimates, the lower and the upper limits, each of shape (n, k).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.special
+from scipy.sparse import csr_array
+
+from trams.core.arrays import Floats, log1mexp
+from trams.core.axes import Axis
+from trams.core.links import Link
+from trams.inference.covariance import Information
+from trams.inference.gradients import Gradients, quantile_cuts, scaled
+from trams.inference.max_normal import MaxNormal
+
+Limits: TypeAlias = tuple[Floats, Floats, Floats]
+
+DENSITIES = ("pdf", "hazard", "logpdf", "loghazard")
+CURVES = (
+    *("cdf", "sf", "cumhazard", "odds", "logcdf", "logsf", "logcumhazard", "logodds"),
+    *("transformation", *DENSITIES),
+)
+_NUDGE = 1e-5
+_FARTHEST = 64.0  # errors of h, past which a quantile's limit is the end of the range
+
+
+@dataclass(frozen=True, eq=False)
+class Confidence:
+    information: Information
+    level: float
+    simultaneous: bool = False
+
+    @property
+    def z(self) -> float:
+        return float(scipy.special.ndtri((1 + self.level) / 2))
+
+    def reach(self, lines: csr_array, n_rows: int) -> Floats:
+        """(n, k): how far the limits lie from estimates that have these gradients."""
+        used = np.unique(lines.indices)
+        dense = lines[:, used].toarray()
+        known = np.isfinite(dense).all(axis=1)
+        dense[~known] = 0
+        carried = dense @ self.information.covariance_of(used)
+        variances = np.maximum(np.einsum("ij,ij->i", carried, dense), 0)
+        errors = np.where(known, np.sqrt(variances), np.inf).reshape(n_rows, -1)
+        if not self.simultaneous:
+            return self.z * errors
+        rows = zip(np.split(carried, n_rows), np.split(dense, n_rows), strict=True)
+        critical = [MaxNormal(a @ b.T, 13).critical_value(self.level) for a, b in rows]
+        return np.array(critical)[:, None] * errors
+
+
+def _difference(
+    parts: Callable[[Gradients], tuple[Floats, csr_array]],
+    rows: Gradients,
+    versus: Gradients,
+    confidence: Confidence,
+) -> Limits:
+    (own, own_lines), (other, other_lines) = parts(rows), parts(versus)
+    reach = confidence.reach(own_lines - other_lines, len(own))
+    return own - other, own - other - reach, own - other + reach
+
+
+def _add_to_log_probability(logs: Floats, move: Floats) -> Floats:
+    """To first order; the move is made in log odds, so that it stays below 1."""
+    moved = scipy.special.log_expit(logs - log1mexp(logs) - move / np.expm1(logs))
+    return np.where(logs < 0, moved, np.minimum(logs, 0))
+
+
+def _curve(rows: Gradients, y: Any, quantity: str) -> tuple[Callable[[Floats], Floats], csr_array]:
+    """The curve as a function of a move in h, or in a log density; and that move's gradient."""
+    distribution, n = rows.distribution, len(rows.distribution)
+    encoded = np.tile(distribution.domain.encode(y), (n, 1))
+    if quantity in DENSITIES:
+        plain = quantity.removeprefix("log")
+        logs = getattr(distribution, f"log{plain}")(y)
+        back = np.exp if quantity == plain else np.asarray
+        add = _add_to_log_probability if distribution.domain.is_discrete else np.add
+        return (lambda move: back(add(logs, move))), rows.of_log_density(encoded, plain == "hazard")
+    points = distribution._take(np.repeat(np.arange(n), len(y)))
+
+    def moved(move: Floats) -> Floats:
+        shifted = replace(points, shift=points.shift + move.ravel())
+        return getattr(shifted, quantity)(np.tile(y, n), paired=True).reshape(n, -1)
+
+    return moved, rows.of_transformation(encoded)
+
+
+def curve_band(
+    rows: Gradients, versus: Gradients | None, confidence: Confidence, y: Any, quantity: str
+) -> Limits:
+    still = np.zeros((len(rows.distribution), len(y)))
+
+    def parts(own: Gradients) -> tuple[Floats, csr_array]:
+        moved, lines = _curve(own, y, quantity)
+        slopes = (moved(still + _NUDGE) - moved(still - _NUDGE)) / (2 * _NUDGE)
+        return moved(still), scaled(lines, np.nan_to_num(slopes))
+
+    if versus is not None:
+        return _difference(parts, rows, versus, confidence)
+    moved, lines = _curve(rows, y, quantity)
+    reach = confidence.reach(lines, len(still))
+    moves = -reach, reach
+    if confidence.simultaneous and quantity not in DENSITIES:
+        moves = _rising(rows.distribution.transformation(y), reach)
+    ends = moved(moves[0]), moved(moves[1])
+    return moved(still), np.minimum(*ends), np.maximum(*ends)
+
+
+def _rising(h: Floats, reach: Floats) -> tuple[Floats, Floats]:
+    """h rises, so a band that holds everywhere need never fall. Gives the limits less h."""
+    order = np.argsort(h, axis=1, kind="stable")
+    lower, upper = (np.take_along_axis(end, order, 1) for end in (h - reach, h + reach))
+    ends = np.maximum.accumulate(lower, 1), np.minimum.accumulate(upper[:, ::-1], 1)[:, ::-1]
+    below, above = (np.take_along_axis(end, order.argsort(axis=1), 1) - h for end in ends)
+    return np.nan_to_num(below), np.nan_to_num(above)
+
+
+def quantile_interval(
+    rows: Gradients, versus: Gradients | None, confidence: Confidence, p: Floats
+) -> Limits:
+    def parts(own: Gradients) -> tuple[Floats, csr_array]:
+        quantiles = own.distribution._invert(np.log(p)[None], False)
+        return quantiles, own.of_quantile(quantiles)
+
+    if versus is not None:
+        return _difference(parts, rows, versus, confidence)
+    distribution = rows.distribution
+    lower, upper = np.split(_crossings(rows, confidence, p), 2, axis=1)
+    return distribution.quantile(p), *map(distribution.domain.decode, (lower, upper))  # type: ignore[return-value]
+
+
+def _crossings(rows: Gradients, confidence: Confidence, p: Floats) -> Floats:
+    """(n, 2k): where the CDF's pointwise band first leaves p, going down and then going up."""
+    distribution, n = rows.distribution, len(rows.distribution)
+    target = np.tile(distribution.link.inverse_log_cdf(np.log(p)), 2)[:, None]
+    side = np.repeat([-1.0, 1.0], len(p))[:, None]
+
+    def at(distance: Floats) -> Floats:
+        return distribution._response_at((target + side * distance).reshape(n, -1))
+
+    def reach(distance: Floats) -> Floats:
+        y = at(distance)
+        # Past the end of the range h has no error, yet the band has not left p.
+        beyond = ~np.isfinite(y) | ~np.isfinite(distribution._transformation(y))
+        found = confidence.reach(rows.of_transformation(np.where(np.isfinite(y), y, -np.inf)), n)
+        if distribution.domain.is_discrete:
+            beyond &= ~np.isfinite(y)
+        return np.where(beyond, np.inf, found).reshape(distance.shape)
+
+    near = np.zeros((n, len(target), 1))
+    unit = reach(near)
+    unit = np.where((unit > 0) & np.isfinite(unit), unit, 1.0)
+    # Each call has a fixed cost, so few rows try many points at once.
+    n_points = int(np.clip(2000 // near.size, 1, 63))
+    grid = np.concatenate([near, unit * np.geomspace(1 / 4, _FARTHEST, max(n_points, 9))], axis=-1)
+    endless: Any = None
+    for round_ in range(1 + int(np.ceil(16 / np.log2(n_points + 1)))):
+        crossed = grid[..., 1:] >= reach(grid[..., 1:])
+        if not round_:
+            endless = ~crossed.any(axis=-1, keepdims=True)
+        crossed[..., -1] = True
+        first = crossed.argmax(axis=-1, keepdims=True)
+        near, far = (np.take_along_axis(grid, first + step, -1) for step in (0, 1))
+        grid = near + (far - near) * np.linspace(0, 1, n_points + 2)
+    # A discrete band leaves p at one value: the last one in below, and the first one out above.
+    return at(np.where(endless, np.inf, np.where(side < 0, near, far)))
+
+
+def restricted_mean_interval(
+    rows: Gradients, versus: Gradients | None, confidence: Confidence, horizons: Floats
+) -> Limits:
+    def parts(own: Gradients) -> tuple[Floats, csr_array]:
+        means = own.distribution.restricted_mean(horizons)
+        return means, own.of_restricted_mean(np.tile(horizons, (len(means), 1)))
+
+    if versus is not None:
+        return _difference(parts, rows, versus, confidence)
+    means, lines = parts(rows)
+    reach, domain = confidence.reach(lines, len(means)), rows.distribution.domain
+    low, high = rows.distribution._axis.lower, rows.distribution._axis.upper
+    if domain.is_discrete:
+        low, high = domain.decode(np.array([0.0, domain.highest if domain.levels else np.inf]))
+    limits = [
+        _within(Axis(low, min(high, horizon)), *own)
+        for horizon, *own in zip(horizons, means.T, reach.T, strict=True)
+    ]
+    return means, *np.stack(limits, axis=-1)  # type: ignore[return-value]
+
+
+def _within(axis: Axis, estimates: Floats, reach: Floats) -> Floats:
+    """The two limits, made on a scale that keeps them inside the axis's range."""
+    t, stretched = axis.forward(estimates), reach * axis.slope(estimates)
+    limits = axis.inverse(np.array([t - stretched, t + stretched]))
+    return np.where(np.isfinite(t), limits, np.where(np.isfinite(estimates), estimates, np.nan))
+
+
+def _trapezoid(cdf: Floats, other_cdf: Floats) -> tuple[Floats, Floats, Floats]:
+    """∫ other dF, with ties counting half; and its derivatives by the two CDFs' values."""
+    own, other = (np.pad(f, ((0, 0), (1, 1)), constant_values=(0, 1)) for f in (cdf, other_cdf))
+    value = (np.diff(own) * (other[:, 1:] + other[:, :-1])).sum(axis=1, keepdims=True) / 2
+    return value, (other[:, :-2] - other[:, 2:]) / 2, (own[:, 2:] - own[:, :-2]) / 2
+
+
+def probabilistic_index(rows: Gradients, versus: Gradients, confidence: Confidence) -> Limits:
+    """P(Y > Y') + P(Y = Y') / 2, for Y from a row and Y' from the row that it is set against."""
+    cuts = np.sort(np.hstack([quantile_cuts(own.distribution) for own in (rows, versus)]), axis=1)
+    cdfs = (np.exp(own.distribution._logcdf(cuts)) for own in (rows, versus))
+    index, by_own, by_other = _trapezoid(*cdfs)
+    lines = rows.of_summed_cdf(cuts, by_own) + versus.of_summed_cdf(cuts, by_other)
+    return index, *_within(Axis(0.0, 1.0), index, confidence.reach(lines, len(index)))  # type: ignore[return-value]
+
+
+@np.errstate(all="ignore")
+def index_of_shift(link: Link, shifts: Floats) -> Floats:
+    """P(Z + shift > Z'), for independent Z and Z' with the link's distribution."""
+    grid = np.linspace(-36, 36, 577)
+    log_p, log_q = scipy.special.log_expit(grid), scipy.special.log_expit(-grid)
+    z = np.where(grid < 0, link.inverse_log_cdf(log_p), link.inverse_log_sf(log_q))
+    weights = np.exp(log_p + log_q)
+    return np.exp(link.log_cdf(z + shifts[..., None])) @ weights / weights.sum()

@@ -1,0 +1,215 @@
+"""The likelihood-ratio test of two fitted models, and the checks that make it valid."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from trams.core.arrays import Floats, Ints
+from trams.core.bases import LinearBasis
+from trams.core.errors import ConvergenceError, InputError
+from trams.core.estimation import Estimate
+from trams.core.penalty import effective_parameters
+from trams.data.columns import Column, Labels
+from trams.data.rows import Rows
+from trams.inference.chi_squared import ChiSquaredTest
+from trams.inference.covariance import curvature_at
+from trams.inference.optimum import Optimum
+from trams.models.fitted import Fitted
+from trams.models.hypotheses import check_likelihood_holds
+from trams.models.inference_methods import InferenceMethods
+from trams.models.refits import optimum_of
+
+
+def lr_test(smaller: Any, larger: Any, data: Any = None, **beside: Any) -> ChiSquaredTest:
+    """The likelihood-ratio test of two nested models of the same rows, given in either order.
+
+    Under the default basis the smaller model is fitted again with the larger one's penalty.
+    """
+    fits = []
+    for model in (smaller, larger):
+        if not isinstance(model, InferenceMethods):
+            raise InputError(
+                f"lr_test takes two maximum-likelihood models, not a {type(model).__name__}. "
+                "Compare other estimators with trams.compare."
+            )
+        check_likelihood_holds(model._fitted)
+        rows = model._training_rows(data, beside)
+        fits.append(_Fit(model._fitted, rows, optimum_of(model._fitted, rows)))
+    small, large = sorted(fits, key=lambda fit: fit.fitted.free.sum())
+    orders = _aligned(small, large)
+    problem = _unnested(small, large, orders)
+    if not problem and small.fitted.free.sum() == large.fitted.free.sum():
+        problem = "they are the same model"
+    if problem:
+        raise InputError(
+            f"The models are not nested: {problem}. Compare them by aic_, or with trams.compare."
+        )
+    return _test(small.optimum, large.optimum)
+
+
+@dataclass(frozen=True)
+class _Fit:
+    fitted: Fitted
+    rows: Rows
+    optimum: Optimum
+
+    def part(self, scale: bool) -> tuple[list[Floats], Floats]:
+        """The free columns of the shift or the scale, and what the fixed ones add up to."""
+        predictor, covariates = self.fitted.predictor, self.optimum.likelihood.sample.covariates
+        own = self.fitted.scale_part if scale else self.fitted.shift_part
+        columns = covariates.scale if scale else covariates.shift
+        if not scale and len(predictor.scale):  # then centring is part of the model
+            columns = [x - mean for x, mean in zip(columns, predictor.shift.centre, strict=True)]
+        known = np.zeros(covariates.n_rows)
+        if not scale and covariates.offset is not None:
+            known += covariates.offset
+        free = []
+        for x, value, is_free in zip(
+            columns, self.fitted.values[own], self.fitted.free[own], strict=True
+        ):
+            if is_free:
+                free.append(x)
+            else:
+                known += value * x
+        return free, known * (1.0 if scale else predictor.sign)
+
+    @property
+    def interacting(self) -> list[Floats]:
+        return self.fitted.encoder.interacting.design.columns(self.rows.table)
+
+
+def _aligned(one: _Fit, other: _Fit) -> tuple[Ints, Ints]:
+    """An order for each model's rows under which they are the same."""
+    sizes = len(one.rows.table), len(other.rows.table)
+    if sizes[0] != sizes[1]:
+        raise InputError(
+            f"The models were fitted to different rows: {sizes[0]:,} and {sizes[1]:,}. If missing "
+            "values dropped some, fit both to the rows that are complete for the larger model."
+        )
+    shared = [name for name in one.rows.table.names if name in other.rows.table.names]
+    keys = [_row_keys(fit, shared) for fit in (one, other)]
+    first, second = (np.argsort(own, kind="stable") for own in keys)
+    if not np.array_equal(keys[0][first], keys[1][second]):
+        raise InputError(
+            "The models were fitted to different rows: their responses, weights or shared columns "
+            "differ. Fit both to one table."
+        )
+    return first, second
+
+
+def _row_keys(fit: _Fit, names: list[str]) -> Ints:
+    def values(column: Column) -> Any:
+        if isinstance(column, Labels):
+            return pd.Categorical.from_codes(column.codes, pd.Index(column.levels, dtype=object))
+        return column.values
+
+    response = fit.optimum.likelihood.sample.response
+    # A lower bound of 0 is open on a log scale alone, and such models are told apart later.
+    bounds = [*vars(response.observed).values(), *vars(response.seen_within).values()]
+    columns = [np.where(bound == 0, -np.inf, bound) for bound in bounds]
+    columns += [np.ones(len(response)) if fit.rows.weights is None else fit.rows.weights]
+    columns += [values(fit.rows.table[name]) for name in names]
+    return pd.util.hash_pandas_object(
+        pd.DataFrame(dict(enumerate(columns))), index=False
+    ).to_numpy()
+
+
+def _spans(outer: Sequence[Floats], inner: Sequence[Floats], with_constant: bool = False) -> bool:
+    def scaled(columns: Sequence[Floats]) -> Floats:
+        matrix = np.column_stack([np.zeros(len(inner[0])), *columns])
+        if with_constant:
+            matrix -= matrix[0].copy()
+        return matrix / np.maximum(np.abs(matrix).max(axis=0), 1e-300)
+
+    given, wanted = scaled(outer), scaled(inner)
+    given[:, 0] = with_constant
+    return bool(np.abs(wanted - given @ np.linalg.lstsq(given, wanted)[0]).max() < 1e-7)
+
+
+def _unnested(small: _Fit, large: _Fit, orders: tuple[Ints, Ints]) -> str | None:
+    """Why the smaller model is not a special case of the larger one."""
+    one, other = small.fitted, large.fitted
+    if one.spec.link != other.spec.link:
+        return f"their links are {one.spec.link} and {other.spec.link}"
+    if not _basis_is_nested(one, other):
+        return "the larger one's basis does not hold the smaller one's"
+
+    def in_order(fit: _Fit, columns: Sequence[Floats]) -> list[Floats]:
+        return [column[orders[fit is large]] for column in columns]
+
+    interacting = in_order(large, large.interacting)
+    if not _spans(interacting, in_order(small, small.interacting), with_constant=True):
+        return "the larger one lacks an interacting term of the smaller one"
+    for name in ("shift", "scale"):
+        (own, known), (others, other_known) = (fit.part(name == "scale") for fit in (small, large))
+        gap = known[orders[0]] - other_known[orders[1]]
+        gap *= np.abs(gap).max() > 1e-9
+        # θ can take over a shift, unless a scale part multiplies it.
+        absorbs = name == "shift" and not len(one.predictor.scale)
+        outer = in_order(large, others) + interacting * absorbs
+        if not _spans(outer, [*in_order(small, own), gap], absorbs or name == "scale"):
+            return f"the larger one lacks a {name} term, offset or fixed value of the smaller one"
+    return None
+
+
+@np.errstate(all="ignore")
+def _basis_is_nested(small: Fitted, large: Fitted) -> bool:
+    own, other = small.predictor.basis, large.predictor.basis
+    if (small.domain.kind, small.domain.levels) != (large.domain.kind, large.domain.levels):
+        return False
+    held = {name: v for name, v in large.spec.fixed.items() if name.startswith("theta[")}
+    if not held.items() <= small.spec.fixed.items() or large.spec.slope not in (
+        None,
+        small.spec.slope,
+    ):
+        return False
+    if small.domain.kind == "ordinal":
+        return True
+    # A penalty leaves straight lines alone, but would hold back any other smaller basis.
+    if (
+        large.spec.basis == "default"
+        and not isinstance(own, LinearBasis)
+        and type(own) is not type(other)
+    ):
+        return False
+    ends = other.axis.forward(np.array([large.domain.lowest, large.domain.highest]))
+    y = other.axis.inverse(np.linspace(ends[0], ends[1], 4 * (own.size + other.size) + 200))
+    inner, outer = (basis.design(basis.axis.forward(y), 0, basis.size)[0] for basis in (own, other))
+    return bool(np.isfinite(inner).all()) and _spans(list(outer), list(inner))
+
+
+def _test(small: Optimum, large: Optimum) -> ChiSquaredTest:
+    own, other = (optimum.likelihood.predictor for optimum in (small, large))
+    if small.penalty and large.penalty:
+        # Where the larger model has several curves for one, each is penalised.
+        strength = large.penalty.strength * other.n_theta / own.n_theta
+        small = replace(small, penalty=replace(small.penalty, strength=strength))
+    if not small.estimate.solution.convergence.converged:
+        raise ConvergenceError("With the larger model's penalty, the smaller one has no optimum.")
+    if not large.penalty or own.n_theta == other.n_theta:
+        statistic = large.likelihood_ratio(small.estimate)
+        return ChiSquaredTest(
+            "Likelihood-ratio", statistic, int(large.free.sum() - small.free.sum())
+        )
+    # The statistic is a weighted sum of chi-squared values; match its mean and its variance.
+    gain, mean, square = _penalised(large.estimate, large) - _penalised(small.estimate, small)
+    mean = max(
+        mean, float(large.free[other.n_theta :].sum() - small.free[own.n_theta :].sum()), 1e-3
+    )
+    scale = min(square / mean, 1.0) if square > 0 else 1.0
+    return ChiSquaredTest(
+        "Penalised likelihood-ratio", float(max(2 * gain, 0) / scale), float(mean / scale)
+    )
+
+
+def _penalised(result: Estimate, optimum: Optimum) -> Floats:
+    """The log-likelihood less the roughness, and the effective parameters' two traces."""
+    params, size = result.solution.params, float(optimum.free.sum())
+    if result.penalty is None:
+        return np.array([result.objective, size, size])
+    roughness, _, band, _ = result.penalty.at(params)
+    traces = effective_parameters(curvature_at(result, optimum.free), band, optimum.free)
+    return np.array([result.likelihood(params).value - roughness, *traces])
