@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 DATA = Path(__file__).parent.parent / "examples" / "data"
+TRIAL = "Interval(dfs_lower, dfs_upper)"
+TRIAL_BASIS = {"order": 6, "support": (228, 2204), "log_first": True}
 
 
 def read(name):

@@ -106,3 +106,11 @@ def test_mistakes_are_explained(arguments, message, run, data):
     output = run(*arguments.split())
     assert output.startswith("Error: ")
     assert message in output
+
+
+def test_report_is_written_but_never_over_another_file(run, tmp_path):
+    command = "fit", "data.csv", "y ~ x + group", "-m", "colr"
+    assert "odds ratio" in run(*command, "--report", "page.html", "--by", "group")
+    assert "The fitted distribution, by group" in (tmp_path / "page.html").read_text("utf-8")
+    assert "overwrite the input" in run(*command, "--report", "data.csv")
+    assert "same file" in run(*command, "--report", "one", "--save", "one")

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from support import simulated
 
 import trams
 
@@ -60,3 +61,12 @@ def test_refusals(data):
         trams.Ensemble(COX, 3, top=4).fit(data)
     with pytest.raises(trams.InputError, match="trams estimator"):
         trams.Ensemble("coxph").fit(data)
+
+
+def test_members_validate_on_fewer_rows_unless_the_best_are_chosen():
+    data = simulated(30_000)
+    some, every = (
+        trams.Ensemble(trams.Lm("y ~ x"), 3, top, random_state=0).fit(data) for top in (None, 3)
+    )
+    assert 0 < np.abs(some.validation_losses_ - every.validation_losses_).max() < 0.05
+    assert_allclose(some.predict(data[:5]), every.predict(data[:5]))

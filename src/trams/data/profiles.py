@@ -11,7 +11,7 @@ from trams.core.errors import InputError, check_choice
 from trams.data.columns import Column, Labels, as_labels, is_missing
 from trams.data.table import Table
 
-_FEW_VALUES = 5  # a number with no more is shown at each of them
+FEW_VALUES = 5  # a number with no more is shown at each of them
 
 
 def quantiles_of(values: Floats, p: Any, weights: Floats | None = None) -> Floats:
@@ -31,7 +31,7 @@ def typical_value(column: Column, weights: Floats | None) -> Any:
 def telling_values(column: Column, most: int) -> list[Any]:
     """The most frequent levels; or of many numbers, the 10%, 50% and 90% quantiles."""
     labels = as_labels(column).without_unused()
-    if not isinstance(column, Labels) and len(labels.levels) > _FEW_VALUES:
+    if not isinstance(column, Labels) and len(labels.levels) > FEW_VALUES:
         found = np.unique(quantiles_of(column.values[~is_missing(column)], [0.1, 0.5, 0.9]))
         ends = np.array([labels.levels[0], labels.levels[-1]])
         return _as_given(column.dtype, found if len(found) > 1 else ends)
@@ -46,7 +46,7 @@ def _as_given(dtype: str, values: Floats) -> list[Any]:
 def groups_of(column: Column, name: str, most: int) -> dict[str, Ints]:
     """The rows of the most frequent levels, or of the thirds of a number with many values."""
     labels = as_labels(column).without_unused()
-    if isinstance(column, Labels) or len(labels.levels) <= _FEW_VALUES:
+    if isinstance(column, Labels) or len(labels.levels) <= FEW_VALUES:
         codes = {level: labels.levels.index(level) for level in telling_values(column, most)}
         return {setting({name: v}): np.flatnonzero(labels.codes == c) for v, c in codes.items()}
     values = column.values

@@ -41,3 +41,11 @@ def bootstrap(
         draws = rng.integers(size, size=draws.shape)
     counts = np.stack([np.bincount(own, minlength=size)[units] for own in draws])
     return weights * counts, weights * (counts == 0)
+
+
+def thinned(weights: Floats, most: int, rng: np.random.Generator) -> Floats:
+    """(samples, rows), with at most `most` rows of each sample left at their weight."""
+    weights = weights.copy()
+    for own in weights:
+        own[rng.permutation(np.flatnonzero(own))[most:]] = 0
+    return weights

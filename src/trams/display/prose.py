@@ -1,11 +1,15 @@
 """A model and its effects in sentences, for readers who are no statisticians."""
 
+import ast
+
 import numpy as np
 
 from trams.core.bases import LinearBasis
 from trams.core.errors import listing
+from trams.data.columns import Numbers
 from trams.data.design import Factor
 from trams.data.expressions import parse
+from trams.data.table import Table
 from trams.display.summary import Summary
 from trams.display.text import number, p_equals
 from trams.models.fitted import Fitted
@@ -49,7 +53,7 @@ def model_in_words(fitted: Fitted, response: str) -> str:
     return " ".join(sentences)
 
 
-def effect_sentences(fitted: Fitted, summary: Summary, is_time: bool) -> list[str]:
+def effect_sentences(fitted: Fitted, summary: Summary, table: Table, is_time: bool) -> list[str]:
     """For the terms whose coefficient can be read alone: those whose variables are in no other."""
     encoder, design = fitted.encoder, fitted.encoder.shift
     used = [
@@ -63,13 +67,25 @@ def effect_sentences(fitted: Fitted, summary: Summary, is_time: bool) -> list[st
     for product in design.products:
         factor = design.factors[product[0][0]]
         if len(product) == 1 and all(used.count(name) == 1 for name in factor.variables):
-            for change, column in zip(_changes(factor), design.terms[factor.name], strict=False):
+            for change, column in zip(
+                _changes(factor, table), design.terms[factor.name], strict=False
+            ):
                 if fitted.free[fitted.shift_part][column]:
                     sentences.append(f"{change}, {_effect(fitted, summary, column, is_time)}.")
     return sentences[:_MOST_SENTENCES]
 
 
-def _changes(factor: Factor) -> list[str]:
+def _changes(factor: Factor, table: Table) -> list[str]:
+    column = table[factor.variables[0]]
+    if (
+        isinstance(parse(factor.source).tree, ast.Name)
+        and isinstance(column, Numbers)
+        and np.isin(column.values, (0, 1)).all()
+    ):
+        return [
+            f"With {factor.name} "
+            + ("true rather than false" if column.dtype == "b" else "1 rather than 0")
+        ]
     if factor.levels is None:
         return [f"For each unit more of {factor.name}"] if len(factor.full) == 1 else []
     if not isinstance(factor.coding, int):
@@ -84,14 +100,21 @@ def _changes(factor: Factor) -> list[str]:
 
 def _effect(fitted: Fitted, summary: Summary, column: int, is_time: bool) -> str:
     link, sign = fitted.predictor.link_name, fitted.predictor.sign
-    row = summary.coefficients.iloc[column]
+    row, classical = summary.coefficients.iloc[column], summary.classical
     values, near = row[["estimate", "lower", "upper"]].to_numpy(float), 1
     with np.errstate(over="ignore"):
         if link == "cloglog":
             values, claim = np.exp(sign * values), "the hazard is {} times as high"
         elif link == "logit":
-            event = "a later time" if is_time else "a higher value"
-            values, claim = np.exp(-sign * values), f"the odds of {event} are {{}} times as high"
+            events = (
+                ("a later time", "an earlier time")
+                if is_time
+                else ("a higher value", "a lower value")
+            )
+            values, claim = np.exp(values), f"the odds of {events[sign > 0]} are {{}} times as high"
+        elif classical is not None and fitted.predictor.basis.axis.is_identity:
+            row, claim, near = classical.iloc[1 + column], "the response moves by {} on average", 0
+            values = row[["estimate", "lower", "upper"]].to_numpy(float)
         else:
             unit = "standard deviations" if link == "probit" else "units"
             values, near = -sign * values, 0

@@ -17,13 +17,21 @@ from matplotlib.rcsetup import cycler
 import trams
 from trams.core.errors import InputError, check_choice, listing
 from trams.data.columns import Labels, as_labels
-from trams.data.profiles import quantiles_of, setting, telling_values, typical_row, varied
+from trams.data.profiles import (
+    FEW_VALUES,
+    quantiles_of,
+    setting,
+    telling_values,
+    typical_row,
+    varied,
+)
 from trams.data.rows import Rows
 from trams.display import check_plots, curve_plots, drawing, prose
 from trams.display.sheet import Lines, rendered
 from trams.display.text import number, p_equals, p_value
 from trams.evaluation.observed import Observed
 from trams.models import hypotheses, refits
+from trams.models.fitted import Fitted
 
 _COLOURS = "#0072b2 #d55e00 #009e73 #cc79a7 #e69f00 #56b4e9 #000000 #7f7f7f"  # for the colour-blind
 _STYLE: Any = {
@@ -38,6 +46,7 @@ _STYLE: Any = {
 _NO_BREAK = "\u00a0"
 _NO_EVENT = "chance of no event so far"
 _MOST_COEFFICIENTS = 40  # in a picture
+_MOST_LEVELS = 7  # of the response, in a table
 _MOST_TESTED_COLUMNS = 300
 _MOST_VARYING_EFFECTS = 3
 
@@ -62,7 +71,7 @@ def _panels(n_panels: int, height: float = 3.6) -> tuple[Figure, Any]:
 
 def report_page(model: Any, rows: Rows, by: str | None, title: str | None, level: float) -> str:
     summary, fitted = model.summary(level), model._fitted
-    variables = fitted.encoder.variables
+    variables, response = fitted.encoder.variables, drawing.response_name(model)
     if by is not None:
         check_choice("variable", by, variables)
     ranked = [*fitted.encoder.shift.variables, *variables, None]
@@ -75,17 +84,18 @@ def report_page(model: Any, rows: Rows, by: str | None, title: str | None, level
         title=title or summary.title,
         sheet=sheet,
         facts={name: sheet.facts[name] for name in sheet.facts if name not in ("Formula", "Rows")},
-        counts=_counts(summary.row_counts),
-        variables=_variables(rows),
-        in_words=prose.model_in_words(fitted, drawing.response_name(model)),
-        sentences=prose.effect_sentences(fitted, summary, page.is_time),
+        counts=_counts(summary.row_counts, rows),
+        variables=_variables(fitted, rows, response),
+        is_adjusted=len(variables) > 1,
+        in_words=prose.model_in_words(fitted, response),
+        sentences=prose.effect_sentences(fitted, summary, rows.table, page.is_time),
         left_out=page.left_out,
         version=trams.__version__,
         **parts,
     )
 
 
-def _counts(counts: dict[str, int]) -> Lines:
+def _counts(counts: dict[str, int], rows: Rows) -> Lines:
     names = {
         "used": "Used",
         "missing": "Left out for missing values",
@@ -94,17 +104,22 @@ def _counts(counts: dict[str, int]) -> Lines:
     return [
         ["Rows", "Count"],
         *([names.get(k, f"of these, {k}"), f"{n:,}"] for k, n in counts.items()),
+        *([] if rows.weights is None else [["Total weight", f"{rows.weights.sum():,.6g}"]]),
     ]
 
 
-def _variables(rows: Rows) -> Lines:
+def _variables(fitted: Fitted, rows: Rows, response: str) -> Lines:
+    """Counts of identical rows add up; other weights only move the quartiles."""
+    repeats = rows.weights if fitted.spec.weight_type == "frequency" else None
     lines = [["Variable", "Rows at each level, or median and quartiles"]]
-    for name in rows.table.names:
-        column = rows.table[name]
+    columns = {response: rows.outcome.columns["y"]} if "y" in rows.outcome.columns else {}
+    for name, column in (columns | {name: rows.table[name] for name in rows.table.names}).items():
         labels = as_labels(column).without_unused()
-        if isinstance(column, Labels) or len(labels.levels) <= 5:
-            counts = zip(labels.levels, np.bincount(labels.codes), strict=True)
-            lines.append([name, listing((f"{level} ({count:,})" for level, count in counts), 12)])
+        if isinstance(column, Labels) or len(labels.levels) <= FEW_VALUES:
+            counts = zip(labels.levels, np.bincount(labels.codes, repeats), strict=True)
+            lines.append(
+                [name, listing((f"{level} ({count:,.0f})" for level, count in counts), 12)]
+            )
         else:
             low, middle, high = quantiles_of(column.values, [0.25, 0.5, 0.75], rows.weights)
             lines.append([name, f"{middle:g} ({low:g} to {high:g})"])
@@ -189,7 +204,7 @@ class _Page:
         )
         caption = f"With pointwise {self.interval} confidence limits.{self._others(self.by)}"
         picture = _Picture.of(figure, title + f", by {self.by}" * bool(self.by), caption)
-        columns, below = self._times(new) if self.is_time else self._quartiles(new)
+        columns, below = self._times(new) if self.is_time else self._values(new)
         lines = [
             ["", *columns],
             *zip(
@@ -204,7 +219,12 @@ class _Page:
             "below_predictions": f"In brackets are {self.interval} confidence intervals. {below}",
         }
 
-    def _quartiles(self, new: pd.DataFrame) -> tuple[dict[str, list[str]], str]:
+    def _values(self, new: pd.DataFrame) -> tuple[dict[str, list[str]], str]:
+        levels = self.fitted.domain.levels
+        if 0 < len(levels) <= _MOST_LEVELS:
+            bands = {str(own): self.model.confband(new, own, "pdf", self.level) for own in levels}
+            columns = {name: _cells(band, "{:.1%}".format) for name, band in bands.items()}
+            return columns, "Each column is the chance of that level."
         named = {"Lower quartile": 0.25, "Median": 0.5, "Upper quartile": 0.75}
         return {name: self._quantile(new, p) for name, p in named.items()}, ""
 

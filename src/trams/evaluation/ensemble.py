@@ -16,10 +16,12 @@ from trams.core.seeds import seed_of
 from trams.data.columns import Column, Numbers
 from trams.data.formula import Formula
 from trams.data.outcome import Outcome
-from trams.data.resampling import bootstrap
+from trams.data.resampling import bootstrap, thinned
 from trams.data.rows import select_rows, units_of
 from trams.data.table import Table
 from trams.models.base import OUT_OF_BAG_WEIGHT, Columns, Estimator
+
+_VALIDATION_ROWS = 6_000
 
 
 @dataclass(eq=False, repr=False)
@@ -64,6 +66,8 @@ class Ensemble(Estimator):
         weights = np.nan_to_num(weights)
         drawn, missed = bootstrap(units_of(table, groups), weights, self.n_members, rng)
         seeds = rng.integers(2**31, size=self.n_members).tolist()
+        if self.top is None:  # then the losses choose no members, and need not be as precise
+            missed = thinned(missed, _VALIDATION_ROWS, rng)
         arguments = table, y, sample_weight, groups
         if hasattr(self.estimator, "_fit_members"):
             fits = self.estimator._fit_members(*arguments, drawn, missed, seeds, self.n_jobs)

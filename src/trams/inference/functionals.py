@@ -145,32 +145,30 @@ def _crossings(rows: Gradients, confidence: Confidence, p: Floats) -> Floats:
     def at(distance: Floats) -> Floats:
         return distribution._response_at((target + side * distance).reshape(n, -1))
 
-    def reach(distance: Floats) -> Floats:
+    def gap_and_reach(distance: Floats) -> tuple[Floats, Floats]:
         y = at(distance)
-        # Past the end of the range h has no error, yet the band has not left p.
-        beyond = ~np.isfinite(y) | ~np.isfinite(distribution._transformation(y))
-        found = confidence.reach(rows.of_transformation(np.where(np.isfinite(y), y, -np.inf)), n)
-        if distribution.domain.is_discrete:
-            beyond &= ~np.isfinite(y)
-        return np.where(beyond, np.inf, found).reshape(distance.shape)
+        h, inside = distribution._transformation(y).reshape(distance.shape), np.isfinite(y)
+        reach = confidence.reach(rows.of_transformation(np.where(inside, y, -np.inf)), n)
+        gap = np.where(inside.reshape(h.shape), side * (h - target), -np.inf)
+        return gap, reach.reshape(h.shape)
 
     near = np.zeros((n, len(target), 1))
-    unit = reach(near)
+    unit = gap_and_reach(near)[1]
     unit = np.where((unit > 0) & np.isfinite(unit), unit, 1.0)
     # Each call has a fixed cost, so few rows try many points at once.
     n_points = int(np.clip(2000 // near.size, 1, 63))
-    grid = np.concatenate([near, unit * np.geomspace(1 / 4, _FARTHEST, max(n_points, 9))], axis=-1)
+    grid = np.concatenate([near, unit * np.geomspace(1e-3, _FARTHEST, max(n_points, 12))], axis=-1)
     endless: Any = None
-    for round_ in range(1 + int(np.ceil(16 / np.log2(n_points + 1)))):
-        crossed = grid[..., 1:] >= reach(grid[..., 1:])
-        if not round_:
-            endless = ~crossed.any(axis=-1, keepdims=True)
+    for _ in range(1 + int(np.ceil(17 / np.log2(n_points + 1)))):
+        crossed = np.greater_equal(*gap_and_reach(grid[..., 1:]))
+        endless = ~crossed.any(axis=-1, keepdims=True) if endless is None else endless
         crossed[..., -1] = True
         first = crossed.argmax(axis=-1, keepdims=True)
         near, far = (np.take_along_axis(grid, first + step, -1) for step in (0, 1))
         grid = near + (far - near) * np.linspace(0, 1, n_points + 2)
-    # A discrete band leaves p at one value: the last one in below, and the first one out above.
-    return at(np.where(endless, np.inf, np.where(side < 0, near, far)))
+    # A discrete lower limit is the last value before the band leaves p.
+    ends = np.where((side < 0) & distribution.domain.is_discrete, near, far)
+    return at(np.where(endless, np.inf, ends))
 
 
 def restricted_mean_interval(

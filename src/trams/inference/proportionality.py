@@ -1,7 +1,8 @@
 """Score tests of whether the shift's effects are the same at every value of the response.
 
 Under the alternative a column's effect is b + c₁ g(y) + c₂ g(y)² + …, where g is about the
-baseline's CDF. For a Cox model and one power, that is the test of Grambsch and Therneau (1994).
+baseline's CDF. In a Cox model it thus varies on the log cumulative hazard, where Grambsch and
+Therneau's test has it vary on the log hazard.
 """
 
 from collections.abc import Sequence

@@ -5,6 +5,7 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -184,6 +185,15 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         """Write the model, without its training rows, to a file that `trams.load` opens."""
         self._columns  # noqa: B018 - refuses a model that is not fitted
         save(self, path)
+
+    def __dir__(self) -> list[str]:
+        """scikit-learn reads every listed attribute, and some refuse, as `se_` may."""
+        names = []
+        for name in object.__dir__(self):
+            with suppress(AttributeError, InputError):
+                getattr(self, name)
+                names.append(name)
+        return names
 
     def _repr_html_inner(self) -> str:
         """In a notebook, a fitted model shows its summary if it has one."""

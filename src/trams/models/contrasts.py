@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -9,13 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.special
-from formulaic.errors import FormulaicError
-from formulaic.utils.constraints import LinearConstraints
 
 from trams.core.arrays import Floats
 from trams.core.domain import as_floats
 from trams.core.errors import InputError, check_level, quoted, suggestion
 from trams.data import limits
+from trams.data.columns import Numbers
+from trams.data.expressions import evaluate, parse
+from trams.data.table import Table
 from trams.inference.max_normal import MaxNormal
 from trams.models.fitted import Fitted
 from trams.models.spec import checked_values
@@ -132,15 +134,25 @@ def _parsed(text: str, names: list[str]) -> tuple[Floats, float]:
     limits.check_limit("characters in a contrast", len(text), limits.FORMULA_LENGTH)
     longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)"
     parts = re.split(rf"(?<![\w:\[])({longest_first})(?![\w:\[])", text)
-    for stray in re.findall(r"[^\s\d.+\-*/()=][^\s+*/=]*", " ".join(parts[::2])):
+    for stray in re.findall(
+        r"(?!(?<=\d)[eE][-+\d])[^\s\d.+\-*/()=][^\s+*/=]*", " ".join(parts[::2])
+    ):
         raise _unknown(stray, names)
+    used = [names.index(name) for name in dict.fromkeys(parts[1::2])]
     parts[1::2] = [f" b{names.index(name)} " for name in parts[1::2]]
-    try:
-        found = LinearConstraints.from_spec("".join(parts), [f"b{i}" for i in range(len(names))])
-        (line,), (value,) = found.constraint_matrix, found.constraint_values
-    except (FormulaicError, ArithmeticError, RuntimeError, SyntaxError, ValueError):
-        raise InputError(
-            f"Cannot read the contrast {text!r}. Write a sum of multiples of coefficients, such "
-            "as 'a - 2 * b' or 'a + b = 1'."
-        ) from None
-    return np.asarray(line, float), float(value)
+    left, _, right = "".join(parts).partition("=")
+    # Its values at 0, at each unit vector, and at one more point, which shows if it is linear.
+    probes = np.vstack([np.zeros(len(used)), np.eye(len(used)), -np.sqrt(2 + np.arange(len(used)))])
+    table = Table.of_columns({f"b{i}": Numbers(own) for i, own in zip(used, probes.T, strict=True)})
+    line = np.zeros(len(names))
+    with suppress(InputError), np.errstate(all="ignore"):
+        found = evaluate(parse(f"({left}) - ({right or 0})"), table)
+        if isinstance(found, Numbers) and used:
+            constant, *_, probed = found.values
+            line[used] = found.values[1:-1] - constant
+            if np.isclose(probed, constant + probes[-1] @ line[used], rtol=1e-9, atol=0):
+                return line, -float(constant)
+    raise InputError(
+        f"Cannot read the contrast {text!r}. Write a sum of multiples of coefficients, such as "
+        "'a - 2 * b' or 'a + b = 1'."
+    )
