@@ -26,11 +26,23 @@ def best_of(repeats: int, fit: Callable[[], float]) -> Timing:
 
 
 def in_r(data: pd.DataFrame, response: str, dist: str, repeats: int) -> Timing:
+    terms = f"{response} ~ {TERMS}"
+    if dist == "clm":
+        return time_in_r(
+            data,
+            "data$grade <- ordered(data$grade)",
+            f"logLik(ordinal::clm({terms}, data = data))",
+            repeats,
+        )
+    return time_in_r(data, "", f"logLik(survreg({terms}, data = data, dist = '{dist}'))", repeats)
+
+
+def time_in_r(data: pd.DataFrame, setup: str, job: str, repeats: int) -> Timing:
     """R times itself, so neither its start nor the table's transfer counts."""
     with tempfile.TemporaryDirectory() as folder:
         table = Path(folder) / "table.bin"
         data.to_numpy(float).T.copy().tofile(table)
-        arguments = [table, len(data), ",".join(data.columns), response, dist, repeats]
+        arguments = [table, len(data), ",".join(data.columns), setup or "NULL", job, repeats]
         command = ["Rscript", Path(__file__).with_suffix(".R"), *map(str, arguments)]
         seconds, loglik = subprocess.check_output(command, text=True).split()
     return float(seconds), float(loglik)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from trams.inference.independence import independence_test
     from trams.inference.maxstat import maxstat_test
     from trams.inference.nonparametric import ecdf, kaplan_meier, turnbull
+    from trams.models.likelihood_ratio import lr_test
     from trams.models.named import (
         BoxCox,
         Colr,
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
         Survreg,
         TransformationModel,
     )
-    from trams.models.nesting import lr_test
     from trams.storage.model_file import load
 
 __version__ = "0.1.0"
@@ -82,7 +82,7 @@ _HOMES = {
     "load": "storage.model_file",
     "independence_test": "inference.independence",
     "maxstat_test": "inference.maxstat",
-    "lr_test": "models.nesting",
+    "lr_test": "models.likelihood_ratio",
     **dict.fromkeys(("ecdf", "kaplan_meier", "turnbull"), "inference.nonparametric"),
     **dict.fromkeys(("Count", "Interval", "Surv"), "data.outcome"),
     **dict.fromkeys(

@@ -8,15 +8,33 @@ import scipy.special
 from trams.core.arrays import Floats
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ChiSquaredTest:
+    """Under the hypothesis, `statistic` is `scale` times a chi-squared value."""
+
     name: str
     statistic: float
     df: float
+    scale: float = 1.0
     pvalue: float = field(init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "pvalue", float(scipy.special.chdtrc(self.df, self.statistic)))
+        object.__setattr__(
+            self, "pvalue", float(scipy.special.chdtrc(self.df, self.statistic / self.scale))
+        )
+
+    def __repr__(self) -> str:
+        scaled = "" if self.scale == 1 else f", scale={self.scale:.4g}"
+        values = f"statistic={self.statistic:.6g}, df={self.df:.4g}{scaled}"
+        return f"<{self.name} test: {values}, pvalue={self.pvalue:.4g}>"
+
+    @classmethod
+    def matching(
+        cls, name: str, statistic: float, mean: float, half_variance: float
+    ) -> "ChiSquaredTest":
+        """For a statistic with these moments under the hypothesis (Satterthwaite)."""
+        scale = float(half_variance / mean)
+        return cls(name, float(statistic), float(mean / scale), scale)
 
     @classmethod
     def of(cls, name: str, departures: Floats, covariance: Floats) -> "ChiSquaredTest":

@@ -72,11 +72,6 @@ class Predictions:
     def probabilistic_index(self) -> pd.DataFrame:
         return self._tidy(functionals.probabilistic_index, {}, _QUADRATURE_POINTS)
 
-    def _gradients(self, table: Table, rows: Ints) -> Gradients:
-        fitted, own = self.fitted, table.take(self.fitted.encoder.variables, rows)
-        covariates = fitted.encoder.encode(own, fitted.as_strata)[0]
-        return Gradients(fitted.predictor, fitted.params, covariates, fitted.distribution(own))
-
     @np.errstate(all="ignore")
     def _tidy(
         self,
@@ -94,8 +89,10 @@ class Predictions:
         rows, size = np.flatnonzero(complete), max(1, _CHUNK_POINTS // points_per_row)
         found: list[Floats] = [np.empty((3, 0, k))]
         for own in (rows[start : start + size] for start in range(0, len(rows), size)):
-            versus = self.versus and self._gradients(self.versus, own % len(self.versus))
-            found.append(np.array(function(self._gradients(self.table, own), versus, confidence)))
+            versus = self.versus and gradients_of(self.fitted, self.versus, own % len(self.versus))
+            found.append(
+                np.array(function(gradients_of(self.fitted, self.table, own), versus, confidence))
+            )
         values = np.concatenate(found, axis=1)
         filled = np.full((3, n, k), np.nan, values.dtype)
         filled[:, rows] = values
@@ -104,6 +101,12 @@ class Predictions:
         }
         names = "estimate", "lower", "upper"
         return pd.DataFrame(columns | dict(zip(names, filled.reshape(3, -1), strict=True)))
+
+
+def gradients_of(fitted: Fitted, table: Table, rows: Ints) -> Gradients:
+    own = table.take(fitted.encoder.variables, rows)
+    covariates = fitted.encoder.encode(own, fitted.as_strata)[0]
+    return Gradients(fitted.predictor, fitted.params, covariates, fitted.distribution(own))
 
 
 def _listed(values: Any, name: str) -> Any:

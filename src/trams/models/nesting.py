@@ -1,7 +1,7 @@
-"""The likelihood-ratio test of two fitted models, and the checks that make it valid."""
+"""Whether two models were fitted to the same rows, and one is a special case of the other."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,49 +9,15 @@ import pandas as pd
 
 from trams.core.arrays import Floats, Ints
 from trams.core.bases import LinearBasis
-from trams.core.errors import ConvergenceError, InputError
-from trams.core.estimation import Estimate
-from trams.core.penalty import effective_parameters
+from trams.core.errors import InputError
 from trams.data.columns import Column, Labels
 from trams.data.rows import Rows
-from trams.inference.chi_squared import ChiSquaredTest
-from trams.inference.covariance import curvature_at
 from trams.inference.optimum import Optimum
 from trams.models.fitted import Fitted
-from trams.models.hypotheses import check_likelihood_holds
-from trams.models.inference_methods import InferenceMethods
-from trams.models.refits import optimum_of
-
-
-def lr_test(smaller: Any, larger: Any, data: Any = None, **beside: Any) -> ChiSquaredTest:
-    """The likelihood-ratio test of two nested models of the same rows, given in either order.
-
-    Under the default basis the smaller model is fitted again with the larger one's penalty.
-    """
-    fits = []
-    for model in (smaller, larger):
-        if not isinstance(model, InferenceMethods):
-            raise InputError(
-                f"lr_test takes two maximum-likelihood models, not a {type(model).__name__}. "
-                "Compare other estimators with trams.compare."
-            )
-        check_likelihood_holds(model._fitted)
-        rows = model._training_rows(data, beside)
-        fits.append(_Fit(model._fitted, rows, optimum_of(model._fitted, rows)))
-    small, large = sorted(fits, key=lambda fit: fit.fitted.free.sum())
-    orders = _aligned(small, large)
-    problem = _unnested(small, large, orders)
-    if not problem and small.fitted.free.sum() == large.fitted.free.sum():
-        problem = "they are the same model"
-    if problem:
-        raise InputError(
-            f"The models are not nested: {problem}. Compare them by aic_, or with trams.compare."
-        )
-    return _test(small.optimum, large.optimum)
 
 
 @dataclass(frozen=True)
-class _Fit:
+class Fit:
     fitted: Fitted
     rows: Rows
     optimum: Optimum
@@ -81,7 +47,7 @@ class _Fit:
         return self.fitted.encoder.interacting.design.columns(self.rows.table)
 
 
-def _aligned(one: _Fit, other: _Fit) -> tuple[Ints, Ints]:
+def aligned(one: Fit, other: Fit) -> tuple[Ints, Ints]:
     """An order for each model's rows under which they are the same."""
     sizes = len(one.rows.table), len(other.rows.table)
     if sizes[0] != sizes[1]:
@@ -100,7 +66,7 @@ def _aligned(one: _Fit, other: _Fit) -> tuple[Ints, Ints]:
     return first, second
 
 
-def _row_keys(fit: _Fit, names: list[str]) -> Ints:
+def _row_keys(fit: Fit, names: list[str]) -> Ints:
     def values(column: Column) -> Any:
         if isinstance(column, Labels):
             return pd.Categorical.from_codes(column.codes, pd.Index(column.levels, dtype=object))
@@ -129,7 +95,7 @@ def _spans(outer: Sequence[Floats], inner: Sequence[Floats], with_constant: bool
     return bool(np.abs(wanted - given @ np.linalg.lstsq(given, wanted)[0]).max() < 1e-7)
 
 
-def _unnested(small: _Fit, large: _Fit, orders: tuple[Ints, Ints]) -> str | None:
+def unnested(small: Fit, large: Fit, orders: tuple[Ints, Ints]) -> str | None:
     """Why the smaller model is not a special case of the larger one."""
     one, other = small.fitted, large.fitted
     if one.spec.link != other.spec.link:
@@ -137,7 +103,7 @@ def _unnested(small: _Fit, large: _Fit, orders: tuple[Ints, Ints]) -> str | None
     if not _basis_is_nested(one, other):
         return "the larger one's basis does not hold the smaller one's"
 
-    def in_order(fit: _Fit, columns: Sequence[Floats]) -> list[Floats]:
+    def in_order(fit: Fit, columns: Sequence[Floats]) -> list[Floats]:
         return [column[orders[fit is large]] for column in columns]
 
     interacting = in_order(large, large.interacting)
@@ -179,37 +145,3 @@ def _basis_is_nested(small: Fitted, large: Fitted) -> bool:
     y = other.axis.inverse(np.linspace(ends[0], ends[1], 4 * (own.size + other.size) + 200))
     inner, outer = (basis.design(basis.axis.forward(y), 0, basis.size)[0] for basis in (own, other))
     return bool(np.isfinite(inner).all()) and _spans(list(outer), list(inner))
-
-
-def _test(small: Optimum, large: Optimum) -> ChiSquaredTest:
-    own, other = (optimum.likelihood.predictor for optimum in (small, large))
-    if small.penalty and large.penalty:
-        # Where the larger model has several curves for one, each is penalised.
-        strength = large.penalty.strength * other.n_theta / own.n_theta
-        small = replace(small, penalty=replace(small.penalty, strength=strength))
-    if not small.estimate.solution.convergence.converged:
-        raise ConvergenceError("With the larger model's penalty, the smaller one has no optimum.")
-    if not large.penalty or own.n_theta == other.n_theta:
-        statistic = large.likelihood_ratio(small.estimate)
-        return ChiSquaredTest(
-            "Likelihood-ratio", statistic, int(large.free.sum() - small.free.sum())
-        )
-    # The statistic is a weighted sum of chi-squared values; match its mean and its variance.
-    gain, mean, square = _penalised(large.estimate, large) - _penalised(small.estimate, small)
-    mean = max(
-        mean, float(large.free[other.n_theta :].sum() - small.free[own.n_theta :].sum()), 1e-3
-    )
-    scale = min(square / mean, 1.0) if square > 0 else 1.0
-    return ChiSquaredTest(
-        "Penalised likelihood-ratio", float(max(2 * gain, 0) / scale), float(mean / scale)
-    )
-
-
-def _penalised(result: Estimate, optimum: Optimum) -> Floats:
-    """The log-likelihood less the roughness, and the effective parameters' two traces."""
-    params, size = result.solution.params, float(optimum.free.sum())
-    if result.penalty is None:
-        return np.array([result.objective, size, size])
-    roughness, _, band, _ = result.penalty.at(params)
-    traces = effective_parameters(curvature_at(result, optimum.free), band, optimum.free)
-    return np.array([result.likelihood(params).value - roughness, *traces])
