@@ -3,7 +3,7 @@
 Usage: python benchmarks/inference_speed.py [ROWS ...]
 
 Needs the `bench` extra, and R with coin, multcomp, ordinal and sandwich. Models are fitted before
-the clock starts. Each job gives one number, which shows that both sides did the same.
+the clock starts. Each job gives one number, which shows that both sides did about the same.
 """
 
 import sys
@@ -50,23 +50,29 @@ def trials_permutations() -> None:
 
 def simulated_jobs(n_rows: int) -> None:
     data = simulate(n_rows)
+    gap = np.random.default_rng(2).uniform(0.1, 0.4, n_rows)  # between visits
+    last_visit = np.floor(data.time / gap) * gap
     data = data.assign(
         site=np.arange(n_rows) % 200,
         age=data.x0.round(2),
         noise=np.random.default_rng(1).normal(size=n_rows),
-        lower=np.maximum(data.time * (1 - 0.3 * data.event), 1e-9).round(2),
-        upper=np.where(data.event, data.time.round(2) + 0.01, np.nan),
+        lower=(last_visit + 0.01).round(2),
+        upper=np.where(data.event, (last_visit + gap + 0.01).round(2), np.nan),
     )
     weibull, cox = trams.Survreg(TIMES).fit(data), trams.Coxph(TIMES).fit(data)
     ordinal, times = trams.Polr(f"grade ~ {TERMS}").fit(data), trams.Surv(data.time, data.event)
-    grid, new, n_samples = np.linspace(0.1, 2, 100), data[COVARIATES][:100], 10**6 // n_rows // 5
+    grid, new, n_samples = (
+        np.linspace(0.1, 2, 100),
+        data[COVARIATES][:100],
+        max(200_000 // n_rows, 20),
+    )
     jobs = {
         "clustered errors (sandwich)": (
             lambda: (
                 weibull.vcov(cluster="site").loc["x0", "x0"] ** 0.5 / weibull.params_["theta[1]"]
             ),
             f"library(sandwich); {WEIBULL}",
-            "vcovCL(model, data$site, type = 'HC0', cadjust = FALSE)['x0', 'x0'] ^ 0.5",
+            "vcovCL(model, data$site, type = 'HC0', cadjust = FALSE)[2, 2] ^ 0.5",
         ),
         "ten profile intervals (ordinal)": (
             lambda: ordinal.confint("profile").iloc[0, 0],
@@ -86,14 +92,16 @@ def simulated_jobs(n_rows: int) -> None:
         "100 survival bands (survfit)": (
             lambda: cox.confband(new, grid)["lower"][49],
             f"model <- coxph({TIMES}, data, x = TRUE)",
-            "summary(survfit(model, data[1:100, ], conf.type = 'log-log'), seq(0.1, 2, length = 100))$lower[50, 1]",
+            "summary(survfit(model, data[1:100, ], conf.type = 'log-log'), "
+            "seq(0.1, 2, length = 100))$lower[50, 1]",
         ),
         f"{n_samples} bootstrap samples (survreg)": (
             lambda: (
                 weibull.bootstrap(n_samples, random_state=0).se["x0"] / weibull.params_["theta[1]"]
             ),
             WEIBULL,
-            f"sd(replicate({n_samples}, coef(update(model, data = data[sample(rows, replace = TRUE), ]))['x0']))",
+            f"sd(replicate({n_samples}, "
+            "coef(update(model, data = data[sample(rows, replace = TRUE), ]))['x0']))",
         ),
         "maxstat (coin)": (
             lambda: trams.maxstat_test(data.noise, data.age).pvalue,

@@ -1,4 +1,5 @@
 import re
+import runpy
 import shutil
 from pathlib import Path
 
@@ -23,6 +24,14 @@ def test_examples_run(page, tmp_path, monkeypatch):
     names = {}
     exec("\n".join(examples(page)), names)
     assert np.isfinite(names["model"].score(names.get("gbsg", names.get("trial"))))
+
+
+@pytest.mark.parametrize(("name", "line"), [("trial", "0.6435  0.4790"), ("bmi", "0.0922")])
+def test_tutorials_analyses_run(name, line, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", [name, str(tmp_path)])
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+    assert line in capsys.readouterr().out
+    assert sorted(path.name for path in tmp_path.iterdir()) == [f"{name}.html", f"{name}.png"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -59,36 +59,32 @@ class Optimum:
     def likelihood_ratio(self, restricted: Estimate) -> float:
         return max(2 * (self.estimate.objective - restricted.objective), 0.0)
 
-    def meat(self, result: Estimate) -> Floats | None:
-        if not self.sandwich:
-            return None
-        scores = self.likelihood.scores(result.solution.params)
-        return score_covariance(scores, self.likelihood.sample.weights, self.groups)
-
-    def score_step(
-        self, restricted: Estimate, tested: Ints, free: Bools, meat: Floats | None
-    ) -> tuple[Floats, Floats]:
-        """The tested coefficients' first Newton step from a restricted fit, and its covariance."""
+    def score(self, restricted: Estimate, tested: Ints) -> tuple[Floats, Floats]:
+        """The tested coefficients' score at a restricted fit, and its covariance."""
+        free = self.free.copy()
+        free[tested] = True
         try:
-            information = Information(information_at(restricted, free), free, meat)
+            information = Information(information_at(restricted, free), free)
         except ConvergenceError as error:
             raise ConvergenceError(
                 "The likelihood is not concave at the hypothesis, so it has no score test there. "
                 "Use the likelihood ratio or Wald's method.",
                 error.convergence,
             ) from None
-        covariance = information.covariance_of(tested)
-        inverse = (
-            covariance if meat is None else replace(information, meat=None).covariance_of(tested)
-        )
+        covariance = efficient = np.linalg.inv(information.covariance_of(tested))
+        if self.sandwich:
+            scores = self.likelihood.scores(restricted.solution.params)
+            meat = score_covariance(scores, self.likelihood.sample.weights, self.groups)
+            covariance = (
+                efficient @ replace(information, meat=meat).covariance_of(tested) @ efficient
+            )
         # What is left of θ's gradient only presses on active constraints.
-        return inverse @ restricted.solution.last.gradient[tested], covariance
+        return restricted.solution.last.gradient[tested], covariance
 
     def test(self, method: str, tested: Ints, values: Floats) -> ChiSquaredTest:
         restricted = self.holding(tested, values)
         if method == "score":
-            step = self.score_step(restricted, tested, self.free, self.meat(restricted))
-            return ChiSquaredTest.of("Score", *step)
+            return ChiSquaredTest.of("Score", *self.score(restricted, tested))
         return ChiSquaredTest("Likelihood-ratio", self.likelihood_ratio(restricted), len(tested))
 
     def interval(self, method: str, index: int, path: Floats, z: float) -> tuple[float, float]:
@@ -100,8 +96,8 @@ class Optimum:
             restricted = self.holding(tested, (self.params + move)[tested], move)
             if method != "score":
                 return math.sqrt(self.likelihood_ratio(restricted))
-            step, variance = self.score_step(restricted, tested, self.free, self.meat(restricted))
-            return float(-np.sign(errors) * step[0] / np.sqrt(variance[0, 0]))
+            score, variance = self.score(restricted, tested)
+            return float(-np.sign(errors) * score[0] / np.sqrt(variance[0, 0]))
 
         below, above = _reach(lambda errors: size(-errors), z), _reach(size, z)
         return self.params[index] - below * path[index], self.params[index] + above * path[index]

@@ -7,6 +7,7 @@ Therneau's test has it vary on the log hazard.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -69,12 +70,7 @@ def proportionality_tests(
         params=np.insert(optimum.params, first, np.zeros(len(shapes))),
         free=np.insert(optimum.free, first, np.zeros(len(shapes), bool)),
     )
-    meat, added = varying.meat(varying.estimate), first + np.arange(len(shapes))
-    by_term = np.split(added, degree * np.cumsum([len(term) for term in terms[:-1]], dtype=int))
-    tests = []
-    for tested in (*by_term, added):
-        free = varying.free.copy()
-        free[tested] = True
-        step = varying.score_step(varying.estimate, tested, free, meat)
-        tests.append(ChiSquaredTest.of("Score", *step))
-    return tests
+    score, covariance = varying.score(varying.estimate, first + np.arange(len(shapes)))
+    ends = degree * np.cumsum([0, *map(len, terms)])
+    parts = [*(slice(*pair) for pair in pairwise(ends)), slice(None)]
+    return [ChiSquaredTest.of("Score", score[own], covariance[own, own]) for own in parts]
