@@ -66,7 +66,7 @@ def test_refusals(data):
 def test_members_validate_on_fewer_rows_unless_the_best_are_chosen():
     data = simulated(30_000)
     some, every = (
-        trams.Ensemble(trams.Lm("y ~ x"), 3, top, random_state=0).fit(data) for top in (None, 3)
+        trams.Ensemble(trams.Lm("x ~ z"), 3, top, random_state=0).fit(data) for top in (None, 3)
     )
     assert 0 < np.abs(some.validation_losses_ - every.validation_losses_).max() < 0.05
     assert_allclose(some.predict(data[:5]), every.predict(data[:5]))
