@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from trams.inference.independence import independence_test
     from trams.inference.maxstat import maxstat_test
     from trams.inference.nonparametric import ecdf, kaplan_meier, turnbull
+    from trams.learners.boosting import ConditionalBoosting, ShiftBoosting
+    from trams.learners.forest import TransformationForest
+    from trams.learners.tree import TransformationTree
     from trams.models.likelihood_ratio import lr_test
     from trams.models.named import (
         BoxCox,
@@ -42,6 +45,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BoxCox",
     "Colr",
+    "ConditionalBoosting",
     "ConvergenceError",
     "Count",
     "Coxph",
@@ -56,9 +60,12 @@ __all__ = [
     "ModelFileError",
     "NoFiniteEstimateError",
     "Polr",
+    "ShiftBoosting",
     "Surv",
     "Survreg",
+    "TransformationForest",
     "TransformationModel",
+    "TransformationTree",
     "UnseenLevelError",
     "compare",
     "ecdf",
@@ -79,6 +86,9 @@ _HOMES = {
     "Ensemble": "evaluation.ensemble",
     "compare": "evaluation.compare",
     "semi_synthetic": "evaluation.synthetic",
+    "TransformationTree": "learners.tree",
+    "TransformationForest": "learners.forest",
+    **dict.fromkeys(("ShiftBoosting", "ConditionalBoosting"), "learners.boosting"),
     "load": "storage.model_file",
     "independence_test": "inference.independence",
     "maxstat_test": "inference.maxstat",

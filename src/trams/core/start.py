@@ -77,6 +77,15 @@ def _life_table(edges: Floats, sample: Sample) -> Floats:
     return np.cumsum(np.log1p(-(events + extra) / (np.maximum(at_risk, events) + 2 * extra)))[:-1]
 
 
+def opened(predictor: Predictor, params: Floats, free: Bools) -> Floats:
+    """With no flat stretch, in which a response of other rows would be impossible."""
+    params = params.copy()
+    if predictor.steps.of(params).min(initial=1.0) < 1e-6 and free[: predictor.n_theta].all():
+        ramp = predictor.basis.through(np.linspace(-0.01, 0.01, predictor.basis.size))
+        predictor.split(params)[0][...] += np.outer(ramp, predictor.constant)
+    return params
+
+
 def made_feasible(predictor: Predictor, params: Floats, free: Bools) -> Floats:
     """The nearest parameters with the same fixed ones under which h rises."""
     steps = predictor.steps

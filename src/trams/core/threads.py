@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+from joblib import cpu_count, effective_n_jobs
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
@@ -45,3 +46,32 @@ def ordered_map(function: Callable[[int], T], n_items: int, threaded: bool) -> I
             return
         with ThreadPoolExecutor(n_threads) as pool:
             yield from pool.map(function, range(n_items))
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Left out, as many as BLAS may use: all cores, unless the user or joblib set a limit."""
+    if n_jobs is not None:
+        return int(effective_n_jobs(n_jobs))
+    return min((library.num_threads for library in _blas().lib_controllers), default=cpu_count())  # type: ignore[no-any-return]
+
+
+def progress_bar(total: int | None, unit: str, progress: bool | None) -> Any:
+    """Left out, `progress` shows it in a terminal or a notebook once the work has taken a second."""
+    from tqdm.auto import tqdm
+
+    hidden = None if progress is None else not progress
+    return tqdm(total=total, unit=unit, disable=hidden, leave=False, delay=0 if progress else 1)
+
+
+def in_threads(
+    function: Callable[[int], T], items: range, n_jobs: int | None, progress: bool | None, unit: str
+) -> list[T]:
+    results, n_threads = [], min(thread_count(n_jobs), len(items))
+    with (
+        ThreadPoolExecutor(max(n_threads, 1)) as pool,
+        progress_bar(len(items), unit, progress) as bar,
+    ):
+        for result in (pool.map if n_threads > 1 else map)(function, items):
+            results.append(result)
+            bar.update()
+    return results

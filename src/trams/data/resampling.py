@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from trams.core.arrays import Floats, Ints
+from trams.core.errors import InputError
 from trams.data.encoder import are_whole
 
 _MISSED = math.exp(-1)  # the chance that a bootstrap sample lacks a given row
@@ -49,3 +50,22 @@ def thinned(weights: Floats, most: int, rng: np.random.Generator) -> Floats:
     for own in weights:
         own[rng.permutation(np.flatnonzero(own))[most:]] = 0
     return weights
+
+
+def at_most(n_rows: int, most: int) -> Ints:
+    """All the rows, or a fixed random sample of them."""
+    if n_rows <= most:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False))
+
+
+def fold_weights(units: Ints, weights: Floats, n_folds: int, seed: int) -> Floats:
+    """(folds, rows): what each fold holds out."""
+    rng, size = np.random.default_rng(seed), int(units.max()) + 1
+    if _counts_rows(units, weights):
+        return rng.multinomial(weights.astype(np.int64), np.full(n_folds, 1 / n_folds)).T.astype(
+            float
+        )
+    if size < n_folds:
+        raise InputError(f"There are {size} rows or groups, too few for {n_folds} folds.")
+    return weights * (rng.permutation(size)[units] % n_folds == np.arange(n_folds)[:, None])

@@ -8,11 +8,11 @@ from torch import nn
 
 from trams.core.errors import FormulaError, InputError, check_choice, quoted, suggestion
 from trams.data.expressions import parse
+from trams.data.features import Features
 from trams.data.formula import Formula, Term, parse_formula, variables_of
 from trams.data.table import Table
 from trams.deep.branches import Branch
 from trams.deep.cnn import CNN
-from trams.deep.features import Features
 from trams.deep.images import holds_images
 from trams.deep.mlp import MLP, TableBranch
 from trams.deep.own_modules import OwnBranch

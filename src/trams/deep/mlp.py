@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from trams.core.arrays import Floats, Ints
 from trams.core.errors import InputError, check_count
+from trams.data.features import Features
 from trams.data.table import Table
 from trams.deep.branches import Branch, Tensors
-from trams.deep.features import Features
 from trams.deep.layers import Embedding, Members, perceptron
 
 _ONE_HOT_LEVELS = 12  # factors with more are embedded

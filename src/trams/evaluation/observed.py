@@ -10,6 +10,7 @@ from trams.core.distribution import Distribution
 from trams.core.errors import InputError
 from trams.core.response import Response
 from trams.data.encoder import are_whole
+from trams.data.resampling import at_most
 from trams.data.response import to_response
 from trams.data.rows import Rows
 from trams.evaluation.held_out import is_predicted
@@ -31,7 +32,7 @@ class Observed:
     @classmethod
     def of(cls, model: Estimator, rows: Rows) -> "Observed":
         """Of the complete rows; of very many, a fixed random sample."""
-        kept = _at_most(len(rows.table), _MOST_ROWS)
+        kept = at_most(len(rows.table), _MOST_ROWS)
         table = rows.table.only(kept)
         distribution = model.predict_distribution(table)
         response = to_response(rows.outcome[kept], distribution.domain, distribution._axis, table)
@@ -67,7 +68,7 @@ class Observed:
     @np.errstate(all="ignore")
     def expected_survival(self, y: Any) -> Floats:
         """What the nonparametric estimate should be at these increasing values, by the model."""
-        some = self.take(_at_most(len(self.response), _AVERAGED_ROWS))
+        some = self.take(at_most(len(self.response), _AVERAGED_ROWS))
         limits, weights = some.response.seen_within, some.weights
         weights = np.ones(len(some.response)) if weights is None else weights
         if np.isfinite(limits.upper).any():
@@ -83,9 +84,3 @@ class Observed:
         return np.where(
             edges[0, :-1] <= leaving.max(), np.cumprod(np.nan_to_num(kept, nan=1.0)), np.nan
         )
-
-
-def _at_most(n_rows: int, most: int) -> Ints:
-    if n_rows <= most:
-        return np.arange(n_rows)
-    return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False))

@@ -5,9 +5,9 @@ from typing import Any
 
 import numba
 import numpy as np
-from joblib import Parallel, delayed
 
 from trams.core.arrays import Floats, Ints
+from trams.core.threads import in_threads
 from trams.inference.linear_statistic import LinearStatistic
 
 _CHUNK_SWAPS = 2**23
@@ -37,8 +37,7 @@ def count_as_extreme(
         flat = sums.transpose(1, 0, 2).reshape(sums.shape[1], -1)
         return int((extremeness(flat) >= threshold).sum())
 
-    threads = Parallel(-1 if n_jobs is None else n_jobs, require="sharedmem")
-    return sum(threads(map(delayed(count), range(0, n_resamples, size))))
+    return sum(in_threads(count, range(0, n_resamples, size), n_jobs, None, "chunk"))
 
 
 def _runs(strata: Ints, columns: Ints) -> Ints:

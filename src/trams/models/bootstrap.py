@@ -18,6 +18,7 @@ from trams.core.estimation import Estimate, refine
 from trams.core.likelihood import Likelihood
 from trams.core.predictor import Sample
 from trams.core.response import Intervals, Response
+from trams.core.start import opened
 from trams.data import limits
 from trams.data.encoder import are_whole
 from trams.data.rows import Rows
@@ -143,7 +144,7 @@ def _refits(
 ) -> list[tuple[Floats, Bools]]:
     optimum = optimum_of(fitted, rows)
     draw = (_cases if kind == "case" else _responses)(fitted, rows, optimum)
-    start, free = _opened(optimum), optimum.free
+    start, free = opened(fitted.predictor, optimum.params, optimum.free), optimum.free
     coefficients = np.arange(fitted.predictor.n_theta, len(free))
     usual = Information(information_of(fitted).matrix, free).covariance_of(coefficients).diagonal()
 
@@ -178,18 +179,6 @@ def _with_trace_of(drawn: Sample, real: Sample) -> Sample:
         real.covariates.take(source),
         np.r_[np.ones(len(drawn)), OUT_OF_BAG_WEIGHT * weights],
     )
-
-
-def _opened(optimum: Optimum) -> Floats:
-    """The estimates, with no flat stretch in which a new response would be impossible."""
-    predictor, params = optimum.likelihood.predictor, optimum.params.copy()
-    if (
-        predictor.steps.of(params).min(initial=1.0) < 1e-6
-        and optimum.free[: predictor.n_theta].all()
-    ):
-        ramp = predictor.basis.through(np.linspace(-0.01, 0.01, predictor.basis.size))
-        predictor.split(params)[0][...] += np.outer(ramp, predictor.constant)
-    return params
 
 
 def _cases(fitted: Fitted, rows: Rows, optimum: Optimum) -> Draw:

@@ -58,6 +58,7 @@ class InferenceMethods(Estimator):
 
     def _training_rows(self, data: Any, beside: dict[str, Any]) -> Rows:
         _check_beside(beside)
+        results.information_of(self._fitted)  # refuses weights of unknown meaning
         rows = self._rows(data, **beside)
         if data is not None or beside:
             refits.check_training_rows(self._fitted, rows)

@@ -42,7 +42,7 @@ def check_training_rows(fitted: Fitted, rows: Rows) -> None:
 
 
 def optimum_of(fitted: Fitted, rows: Rows) -> Optimum:
-    information, smoothing = information_of(fitted), evidence_of(fitted).smoothing
+    information, smoothing = evidence_of(fitted).information, evidence_of(fitted).smoothing
     predictor, spec = fitted.predictor, fitted.spec
     sample = replace(fitted.sample(rows), weights=working_weights(rows.weights, spec.weight_type))
     return Optimum(

@@ -1,4 +1,4 @@
-"""A formula's terms as a network's inputs. Missing values, constants and collinearity are fine."""
+"""Terms as the inputs of a network or a learner. Missing values, constants and collinearity are fine."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,6 +41,17 @@ class Features:
         return cls(tuple(numeric), tuple(factors))
 
     @property
+    def names(self) -> list[str]:
+        """Of the numeric columns and then the factors, without the quotes of a formula."""
+        numeric = [name for design in self.numeric for name in design.names]
+        return [name.strip("`") for name in numeric + [own.factors[0].name for own in self.factors]]
+
+    @property
+    def variables(self) -> list[str]:
+        designs = (*self.numeric, *self.factors)
+        return list(dict.fromkeys(name for design in designs for name in design.variables))
+
+    @property
     def n_levels(self) -> list[int]:
         return [len(design.factors[0].levels or ()) for design in self.factors]
 
@@ -74,6 +85,6 @@ def _refuse_free_text(name: str, table: Table) -> None:
     words = [len(str(level).split()) for level in levels]
     if len(levels) > max(20, len(table) / 2) and np.mean(words) > _FREE_TEXT:
         raise InputError(
-            f"Column {name!r} holds free text. Give it an encoder, as in "
+            f"Column {name!r} holds free text. In a network, give it an encoder, as in "
             f"inputs={{{name!r}: Pretrained('sentence-transformers/all-MiniLM-L6-v2')}}."
         )

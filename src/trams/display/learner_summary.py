@@ -1,0 +1,113 @@
+"""The summaries of trees, forests and boosters."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from trams.display import wording
+from trams.display.sheet import Lines, Sheet, Shown
+from trams.display.text import number, p_value
+from trams.models.fitted import Fitted
+from trams.models.results import evidence_of
+
+_MOST_FEATURES = 20
+_INDENT = "\u00a0" * 2
+
+
+def _facts(model: Any, fitted: Fitted) -> dict[str, str]:
+    return {
+        "Model": fitted.spec.title,
+        "Formula": model.formula or f"{fitted.response_label} ~ 1",
+        "Rows": wording.row_counts(evidence_of(fitted).row_counts),
+    }
+
+
+@dataclass(frozen=True, repr=False)
+class LearnerSummary(Shown):
+    """`usage` counts each feature's splits or steps. `coefficients` are those that all rows share."""
+
+    title: str
+    facts: dict[str, str]
+    usage: "pd.Series[float]"
+    coefficients: "pd.Series[float] | None"
+    ratio: tuple[str, float] | None
+
+    @classmethod
+    def of(
+        cls,
+        title: str,
+        model: Any,
+        learned: Any,
+        facts: dict[str, str],
+        usage: tuple[str, Any],
+        coefficients: Any = None,
+    ) -> "LearnerSummary":
+        counts = pd.Series(usage[1], learned.features.names, name=usage[0]).sort_values(
+            ascending=False, kind="stable"
+        )
+        return cls(
+            title,
+            _facts(model, learned.fitted) | facts,
+            counts,
+            coefficients,
+            wording.ratio(learned.fitted),
+        )
+
+    def _sheet(self) -> Sheet:
+        tables: list[tuple[Lines, str]] = []
+        if self.coefficients is not None and len(self.coefficients):
+            named = [self.ratio[0]] if self.ratio else []
+            lines = [
+                [
+                    str(name),
+                    number(value),
+                    *(number(np.exp(self.ratio[1] * value), 1) for _ in named if self.ratio),
+                ]
+                for name, value in self.coefficients.items()
+            ]
+            tables.append(([["Coefficients b", "estimate", *named], *lines], ""))
+        shown, total = self.usage[self.usage > 0].iloc[:_MOST_FEATURES], max(self.usage.sum(), 1)
+        lines = [[str(name), f"{count / total:.1%}"] for name, count in shown.items()]
+        unused = f"{(self.usage == 0).sum()} of {len(self.usage)} features were never used."
+        tables.append(([["Feature", f"share of {self.usage.name}"], *lines], unused))
+        return Sheet(self.title, self.facts, tables)
+
+
+@dataclass(frozen=True, repr=False)
+class TreeSummary(Shown):
+    facts: dict[str, str]
+    nodes: pd.DataFrame
+    coefficients: pd.DataFrame
+    meaning: str
+
+    @classmethod
+    def of(
+        cls, model: Any, fitted: Fitted, nodes: pd.DataFrame, coefficients: pd.DataFrame
+    ) -> "TreeSummary":
+        return cls(_facts(model, fitted), nodes, coefficients, wording.coefficient_meaning(fitted))
+
+    def _sheet(self) -> Sheet:
+        lines = [["Node", "rows", "p of split", *self.coefficients.columns]]
+        for node, own in self.nodes.iterrows():
+            values = [""] * self.coefficients.shape[1]
+            if own["is_leaf"]:
+                values = [number(value) for value in self.coefficients.loc[node]]
+            rule = f"{_INDENT * own['depth']}[{node}] {own['rule']}" + " *" * (
+                own["is_leaf"] and own["is_shrunk"]
+            )
+            lines.append(
+                [rule, f"{own['rows']:,.0f}", "" if own["is_leaf"] else p_value(own["p"]), *values]
+            )
+        notes = []
+        if (self.nodes["is_leaf"] & self.nodes["is_shrunk"]).any():
+            notes.append(
+                "* This leaf's rows give no proper estimate, so it is shrunk towards its parent."
+            )
+        return Sheet(
+            "Transformation tree",
+            self.facts,
+            [(lines, self.meaning * bool(self.coefficients.size))],
+            notes,
+        )

@@ -1,0 +1,1 @@
+"""Trees, forests and boosting: any parameter of a model as a function of further variables."""

@@ -1,0 +1,307 @@
+"""What the learners share: a model, further variables, and ways to see what they learned."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from trams.core.arrays import Bools, Floats, Ints
+from trams.core.errors import InputError, check_choice, check_count, suggestion
+from trams.core.predictor import Sample
+from trams.core.seeds import seed_of
+from trams.data.columns import Column, Labels, as_labels, holds_text, is_missing
+from trams.data.encoder import factor_columns
+from trams.data.expressions import parse, quote
+from trams.data.features import Features
+from trams.data.formula import Formula, Term, parse_formula, variables_of
+from trams.data.outcome import Outcome
+from trams.data.profiles import quantiles_of
+from trams.data.resampling import at_most
+from trams.data.rows import Rows, select_rows, units_of
+from trams.data.table import Table
+from trams.learners.family import Family
+from trams.models import hypotheses
+from trams.models.base import Columns, Estimator
+from trams.models.estimator import LinearEstimator
+from trams.models.fitted import Fitted
+from trams.models.fitting import fit_model, working_weights
+
+_EXPLAINED_ROWS = 2_000
+_AVERAGED_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The model's fit to all usable rows, with the features beside it."""
+
+    fitted: Fitted
+    rows: Rows  # whose table holds the model's variables and the features'
+    features: Features
+    columns: Columns
+    sample: Sample
+    weights: Floats
+    units: Ints
+
+
+@dataclass(eq=False, repr=False)
+class Learner(Estimator):
+    """Options of every learner.
+
+    Parameters
+    ----------
+    model
+        A maximum-likelihood model, such as `trams.Coxph("Surv(time, event) ~ arm")`.
+    features
+        The columns on which its parameters may depend. Left out, all that it does not use.
+    """
+
+    model: Any
+    features: Sequence[str] | str | None = None
+
+    _kept: ClassVar[str]  # the attribute that holds what was learned
+
+    @abstractmethod
+    def _learn(self, problem: Problem) -> Any:
+        """A record with `columns`, `fitted` and `features`, and a method `check`."""
+
+    @abstractmethod
+    def _check_options_of_fit(self) -> None: ...
+
+    @abstractmethod
+    def _coefficients(self, table: Table) -> Floats: ...
+
+    @property
+    def _learned(self) -> Any:
+        return self._fitted_attribute(self._kept)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Rows with a missing feature are kept. With `groups`, whole groups are drawn."""
+        self._forget()
+        self._check_options_of_fit()
+        table = Table.of(X)
+        formula, terms = self._parts(table, sample_weight, groups)
+        rows = select_rows(
+            table,
+            formula.covariates,
+            formula.response,
+            y,
+            weights=sample_weight,
+            groups=groups,
+            training=True,
+        )
+        # No errors are reported, so the meaning of the weights only sets how much they are worth.
+        spec = self.model._spec()
+        fitted = fit_model(spec, formula, replace(rows, groups=None))[0]
+        variables = list(
+            dict.fromkeys([*formula.covariates, *(n for t in terms for n in variables_of(t))])
+        )
+        rows = replace(rows, table=table.take(variables, rows.positions))
+        features = Features.learn(terms, rows.table)
+        if not features.names:
+            raise InputError("There are no features. Name columns that hold values in features=.")
+        text = tuple(name for name in variables if holds_text(rows.table[name]))
+        columns = Columns(
+            formula.response,
+            tuple(variables),
+            text,
+            self.model.formula is None and self.features is None,
+        )
+        weights = working_weights(rows.weights, spec.weight_type)
+        sample = replace(fitted.sample(rows), weights=weights)
+        weights = np.ones(len(sample)) if weights is None else weights
+        problem = Problem(
+            fitted, rows, features, columns, sample, weights, units_of(rows.table, rows.groups)
+        )
+        setattr(self, self._kept, self._learn(problem))
+        self._training: Rows | None = rows.copy()
+        return self
+
+    def _parts(self, table: Table, *beside: Any) -> tuple[Formula, list[Term]]:
+        """The model's formula, and the features as terms."""
+        if not isinstance(self.model, LinearEstimator):
+            raise InputError(
+                f"{type(self).__name__} takes a model such as trams.Coxph('Surv(time, event) ~ 1'), "
+                f"not {self.model!r}."
+            )
+        formula = (
+            Formula.of_columns([])
+            if self.model.formula is None
+            else self.model._formula(table, *beside)
+        )
+        response = parse(formula.response).variables if formula.response else ()
+        names = self.features
+        if names is None:
+            used = {
+                *response,
+                *formula.covariates,
+                *(own for own in beside if isinstance(own, str)),
+            }
+            names = [name for name in table.names if name not in used]
+        elif isinstance(names, str) and names not in table.names:
+            terms = [term for term in parse_formula(f"~ {names}").shift if term]
+            names = [text for term in terms for text in term]
+        terms = []
+        for name in dict.fromkeys([names] if isinstance(names, str) else map(str, names)):
+            is_expression = name not in table.names and (name[:1] == "`" or "(" in name)
+            if name not in table.names and not is_expression:
+                raise InputError(
+                    f"The data have no column {name!r}. {suggestion(name, table.names)}"
+                )
+            terms.append((name if is_expression else quote(name),))
+        for name in {name for term in terms for name in variables_of(term)} & {*response}:
+            raise InputError(f"{name!r} is in the response, so it cannot be a feature.")
+        return formula, terms
+
+    def _formula(self, table: Table, *beside: Any) -> Formula:
+        return self._parts(table, *beside)[0]
+
+    def _factors(self, table: Table, outcome: Outcome, groups: Any) -> tuple[list[Column], Bools]:
+        formula, terms = self._parts(table, groups)
+        own = clone(self.model).set_params(formula=self.model.formula or "~ 1")
+        factors, usable = own._factors(table, outcome, groups)
+        features = factor_columns(replace(formula, shift=tuple(terms)), table)
+        return factors + [column for column in features if isinstance(column, Labels)], usable
+
+    @property
+    def _columns(self) -> Columns:
+        return self._learned.columns  # type: ignore[no-any-return]
+
+    def _options(self) -> dict[str, Any]:
+        listed = self.features is not None and not isinstance(self.features, str | list | tuple)
+        features = [*map(str, self.features)] if listed else self.features  # type: ignore[arg-type]
+        return super()._options() | {"model": clone(self.model), "features": features}
+
+    def _state(self) -> dict[str, Any]:
+        return {self._kept: self._learned}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        setattr(self, self._kept, state[self._kept])
+        self._training = None
+        self._learned.fitted.check()
+        self._learned.check()
+
+    def _whole(self, data: Any) -> Table:
+        if data is None and self._learned and self._training:
+            return self._training.table
+        return super()._whole(data)
+
+    def _rows(
+        self, data: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
+    ) -> Rows:
+        if (
+            data is None
+            and self._learned
+            and self._training
+            and y is None
+            and sample_weight is None
+        ):
+            return replace(self._training, index=self._training.table.index, positions=None)
+        return Estimator._rows(self, Estimator._whole(self, data), y, sample_weight, groups)
+
+    def predict_coef(self, X: Any) -> pd.DataFrame:
+        """Each row's own `coef_` of the model, such as its log hazard ratio of a treatment."""
+        table = self._table(X)
+        return pd.DataFrame(
+            self._coefficients(table), table.index, self._learned.fitted.encoder.shift.names
+        )
+
+    def _scores_for_importance(
+        self, rows: Rows, kept: Ints, is_training: bool
+    ) -> Callable[[Table], Floats]:
+        if is_training:
+            raise InputError(
+                "Training rows would flatter every feature. Pass held-out rows as data=."
+            )
+        return lambda table: self._log_likelihood(table, rows.outcome[kept], None)
+
+    def permutation_importance(
+        self, data: Any = None, y: Any = None, *, n_repeats: int = 1, random_state: Any = 0
+    ) -> pd.DataFrame:
+        """How far the log score falls when a feature is shuffled, on up to 2,000 rows."""
+        check_count("n_repeats", n_repeats, most=1000)
+        rows, rng = self._rows(data, y), np.random.default_rng(seed_of(random_state))
+        kept = at_most(len(rows.table), _EXPLAINED_ROWS)
+        table, scores = rows.table.only(kept), self._scores_for_importance(rows, kept, data is None)
+        usual, lines = scores(table), {}
+        known = np.flatnonzero(np.isfinite(usual))
+        weights = np.ones(len(known)) if rows.weights is None else rows.weights[kept[known]]
+        for name in self._learned.features.variables:
+            shuffled = (
+                table.replacing(name, table[name][rng.permutation(len(kept))])
+                for _ in range(n_repeats)
+            )
+            falls = np.nan_to_num(usual - np.mean([scores(own) for own in shuffled], axis=0))[known]
+            mean = np.average(falls, weights=weights)
+            lines[name] = mean, np.linalg.norm((falls - mean) * weights) / weights.sum()
+        return pd.DataFrame.from_dict(lines, "index", columns=["importance", "se"]).sort_values(
+            "importance", ascending=False
+        )
+
+    def partial_dependence(
+        self, feature: str, statistic: Any = "median", data: Any = None, *, values: Any = None
+    ) -> "pd.Series[float]":
+        """A prediction's mean over up to 200 rows, with the feature set to each of some values.
+
+        `statistic` is "median", "mean", "risk", the name of a coefficient, or a function that turns
+        the rows' distributions into a number for each.
+        """
+        check_choice("feature", feature, self._columns.variables)
+        whole, names = self._whole(data), self._learned.fitted.encoder.shift.names
+        if not callable(statistic):
+            check_choice("statistic", statistic, ["median", "mean", "risk", *names])
+        column = whole[feature]
+        if values is None:
+            values = as_labels(column).without_unused().levels
+            if not isinstance(column, Labels) and len(values) > 20:
+                values = np.unique(
+                    quantiles_of(column.values[~is_missing(column)], np.linspace(0.025, 0.975, 20))
+                )
+        rows = at_most(len(whole), _AVERAGED_ROWS)
+        grid = whole.only(np.tile(rows, len(values))).replacing(
+            feature, pd.Series(np.repeat(list(values), len(rows)))
+        )  # type: ignore[arg-type]
+        if not callable(statistic) and statistic in names:
+            found = self._coefficients(grid)[:, names.index(statistic)]
+        else:
+            distribution = self.predict_distribution(grid)
+            found = (
+                statistic(distribution)
+                if callable(statistic)
+                else getattr(distribution, statistic)()
+            )
+        if np.shape(found) != (len(grid),) or np.asarray(found).dtype.kind not in "biuf":
+            raise InputError(
+                "The statistic must give one number for each row, as lambda d: d.sf(y) does."
+            )
+        weights = self._training.weights if data is None and self._training else None
+        means = np.ma.average(
+            np.ma.masked_where(np.isnan(found), found).reshape(len(values), -1),
+            1,
+            None if weights is None else weights[rows],
+        )
+        return pd.Series(
+            means.filled(np.nan),
+            pd.Index(values, name=feature),
+            name=None if callable(statistic) else statistic,
+        )
+
+
+def driving(split_on: Any, fitted: Fitted, family: Family) -> Bools:
+    """Which of the family's parameters the splits look at."""
+    chosen = np.full(family.size, split_on is None)
+    for name in () if split_on is None else [split_on] if isinstance(split_on, str) else split_on:
+        if name == "location":
+            chosen[np.r_[0, family.slopes.stop : family.shift.start]] = True
+        elif name == "shape":
+            chosen[family.slopes] = True
+        else:
+            chosen[family.shift] |= np.isin(family.free_shift, hypotheses.chosen(fitted, name))
+    if not chosen.any():
+        raise InputError(
+            "split_on names no free parameter. It takes 'location', 'shape' and terms."
+        )
+    return chosen
