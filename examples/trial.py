@@ -61,6 +61,9 @@ print(trams.maxstat_test(stratified.residuals(), trial.age, trial.stratum))
 print("Does it change the treatment's effect?")
 search = trams.maxstat_test(stratified.estfun()["arm[T.FUOX]"], trial.age, trial.stratum)
 print(search)
+print("That score also feels age's own effect. With age in the model, and the arm centred:")
+gains = cox("| 0 + stratum ~ center(arm == 'FUOX') + age").estfun().iloc[:, -2]
+print(trams.maxstat_test(gains, trial.age, trial.stratum))
 axes[1, 1].plot(search.path.abs())
 axes[1, 1].set(xlabel="cut in age", ylabel="|z|", title="Where the treatment's effect changes")
 

@@ -94,6 +94,31 @@ def test_checks_of_a_right_model_lie_close_to_their_aims(model):
     assert plot.pit(model, data, ax=axes[3]).patches[-1].get_xy()[:, 1].max() < 1.2
 
 
+@pytest.mark.parametrize("late", [0.0, 1.5])
+def test_right_model_meets_kaplan_meier_under_late_entry_and_selective_censoring(ax, late):
+    rng = np.random.default_rng(0)
+    x, entry = rng.normal(size=20_000), rng.uniform(0, late, 20_000)
+    time, end = rng.exponential(size=(2, 20_000)) * np.exp(-1.2 * x)
+    data = pd.DataFrame(
+        {"x": x, "entry": entry, "time": np.minimum(time, entry + end), "event": time < entry + end}
+    )
+    model = trams.Survreg("Surv(entry, time, event) ~ x").fit(data[time > entry])
+    fitted, seen = plot.against_data(model, ax=ax).lines[:2]
+    assert np.interp(2, *fitted.get_data()) == pytest.approx(
+        np.interp(2, *seen.get_data()), abs=0.02
+    )
+
+
+def test_effect_in_a_model_of_hazards_is_their_log_ratio(data, ax):
+    model = trams.Coxph("Surv(time, event) | group ~ x").fit(data)
+    plot.effects(model, "group", [4, 9], at={"x": 0}, ax=ax)
+    assert_allclose(
+        ax.lines[0].get_ydata(),
+        np.diff(model.predict_distribution(NEW).loghazard([4, 9]), axis=0)[0],
+    )
+    assert ax.get_ylabel() == "log hazard ratio for group"
+
+
 def test_qq_plot_shows_a_wrong_model_also_under_weights(data, ax):
     data["y"] = np.exp(2 * data.x)
     model = trams.Lm("y ~ z", weight_type="frequency").fit(data, sample_weight="visits")
@@ -124,6 +149,7 @@ def test_refusals(model, data):
         (lambda: plot.curves(ensemble, NEW, band="pointwise"), "maximum-likelihood"),
         (lambda: plot.quantiles(model, "grup"), "Did you mean 'group'"),
         (lambda: plot.qq(ensemble), "data="),
+        (lambda: plot.calibration(model, time=500), "within the data"),
         (lambda: plot.qq(data), "fitted trams model"),
     ):
         with pytest.raises(trams.InputError, match=message):

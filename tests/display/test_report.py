@@ -56,7 +56,7 @@ def test_trials_report_has_every_part_and_needs_no_other_file(page):
         (trams.Lm("y ~ 1"), "All rows"),
         (trams.Lm("y ~ x"), "the response moves by"),
         (trams.BoxCox("y | z ~ x | group"), "The effect of z along the response"),
-        (trams.Polr("label ~ x * group"), "chance of that level"),
+        (trams.Polr("label ~ x * group"), "Chance of mid"),
         (trams.Polr("event ~ x"), "A binary response has one cut-point"),
         (trams.Colr("Count(visits) ~ x + bs(z, df=3)"), "the odds of a lower value"),
         (trams.Survreg("Surv(entry, time, event) ~ I(z > 2)", fixed={"I(z > 2)": 0}), "fixed"),
@@ -71,8 +71,26 @@ def test_every_kind_of_model_has_a_report(page, data, model, text):
 
 
 def test_no_sentence_reads_a_coefficient_that_is_in_an_interaction(page, data):
-    (sentence,) = page(trams.Colr("y ~ x * group + z").fit(data))("li")
+    (sentence,) = page(trams.Colr("y ~ x * group + z + time + offset(time / 9)").fit(data))("li")
     assert sentence.text.startswith("For each unit more of z")
+
+
+def test_table_has_the_given_times_and_the_difference_of_two_groups(page):
+    model, new = (
+        trams.Coxph("Surv(rfstime, status) ~ hormon + age").fit(read("gbsg")),
+        {"age": [50]},
+    )
+    gain = model.confband(new | {"hormon": [1]}, 365, versus=new | {"hormon": [0]}).iloc[0]
+    found = words(page(model, times=[365], at={"age": 50}))
+    assert "{estimate:.1%} ({lower:.1%} to {upper:.1%}) Median time".format(**gain) in found
+    with pytest.raises(trams.InputError, match="end at 2659"):
+        page(model, times=5000)
+
+
+def test_survival_counts_from_the_entries_if_all_are_late(page):
+    found = words(page(trams.Coxph("Surv(ageentry, age, death) ~ gender").fit(read("channing"))))
+    assert "Chances are for those with no event by" in found
+    assert "Median time" not in found
 
 
 def test_users_text_stays_text(page, data):
@@ -102,5 +120,6 @@ def test_notebooks_show_a_fitted_models_summary_and_else_its_options(data):
     bundle = model.fit(data)._repr_mimebundle_()
     assert bundle == {"text/plain": repr(model), "text/html": model.summary()._repr_html_()}
     assert "time ratio" in bundle["text/html"]
+    assert "Survreg" in model.with_params({"x": 0})._repr_html_()
     for other in (model.fit(data, sample_weight="z"), trams.Ensemble(model, 2).fit(data)):
         assert "Survreg" in other._repr_html_()

@@ -8,6 +8,7 @@ from support import derivative, simulated
 import trams
 from trams.inference.functionals import CURVES
 
+NARROW = 1e-4  # a level at which every interval is straight
 Z = 1.959963984540054
 MODELS = {
     "default": (trams.Coxph("Surv(time, event) | 0 + group ~ x"), [3.0, 9.0]),
@@ -37,18 +38,27 @@ def check_difference(model, table, new, versus, predict):
         return predict(own.predict_distribution(new)) - predict(own.predict_distribution(versus))
 
     assert_allclose(table["estimate"], difference(model).ravel(), atol=1e-12)
-    reach = Z * delta_errors(model, difference)
+    reach = scipy.special.ndtri(0.5 + NARROW / 2) * delta_errors(model, difference)
     assert_allclose(table["upper"] - table["estimate"], reach, rtol=2e-3)
 
 
 @pytest.mark.parametrize("quantity", CURVES)
 def test_curves_have_the_errors_of_finite_differences(case, quantity):
     model, y, new, versus = case
-    table = model.confband(new, y, quantity, versus=versus)
+    table = model.confband(new, y, quantity, NARROW, versus=versus)
     check_difference(model, table, new, versus, lambda own: getattr(own, quantity)(y))
     band = model.confband(new, y, quantity)
     assert_allclose(band["estimate"], getattr(model.predict_distribution(new), quantity)(y).ravel())
     assert ((band["lower"] < band["estimate"]) & (band["estimate"] < band["upper"])).all()
+
+
+@pytest.mark.parametrize("quantity", ["sf", "cdf", "cumhazard"])
+def test_curves_given_survival(case, quantity):
+    model, y, new, versus = case
+    table = model.confband(new, y, quantity, NARROW, versus=versus, given_survival=y[0])
+    check_difference(
+        model, table, new, versus, lambda own: getattr(own.given_survival(y[0]), quantity)(y)
+    )
 
 
 def test_band_of_the_cdf_is_that_of_h_through_the_link(case):
@@ -97,14 +107,14 @@ def test_differences_of_quantiles(case):
         with pytest.raises(trams.InputError, match="jumps"):
             model.quantile_interval(new, versus=versus)
     else:
-        table = model.quantile_interval(new, [0.2, 0.5], versus=versus)
+        table = model.quantile_interval(new, [0.2, 0.5], NARROW, versus=versus)
         check_difference(model, table, new, versus, lambda own: own.quantile([0.2, 0.5]))
 
 
 def test_restricted_means(case):
     model, y, new, versus = case
     horizons = [y[1] + 0.5, np.inf]
-    table = model.restricted_mean_interval(new, horizons, versus=versus)
+    table = model.restricted_mean_interval(new, horizons, NARROW, versus=versus)
     check_difference(model, table, new, versus, lambda own: own.restricted_mean(horizons))
     own = model.restricted_mean_interval(new, horizons, level=0.01)
     errors = delta_errors(model, lambda m: m.predict_distribution(new).restricted_mean(horizons))

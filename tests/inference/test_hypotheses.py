@@ -271,14 +271,16 @@ class TestProportionality:
         assert list(table["df"]) == [1, 1, 2, 1, 5]
         assert_allclose(table["statistic"], [0.178, 1.111, 10.642, 4.229, 14.236], rtol=0.25)
 
-    @pytest.mark.parametrize("kind", [trams.Polr, trams.Survreg])
-    def test_is_the_score_test_of_the_interacting_model(self, data, kind):
-        response = "grade" if kind is trams.Polr else TIMES
+    def test_skewed_errors_do_not_pass_for_a_varying_effect(self):
+        draws = np.random.default_rng(0).normal(size=(60, 2, 200))
+        fits = (trams.Lm().fit(x[:, None] > 0, np.exp(y / 2)) for x, y in draws)
+        assert np.mean([fit.proportionality_test()["p"].iloc[0] < 0.05 for fit in fits]) < 0.12
+
+    def test_is_the_score_test_of_the_interacting_model(self, data):
         data["b"] = data.group == "b"
-        small, large = (kind(f"{response} {terms}").fit(data) for terms in ("~ b", "| b ~ 1"))
+        small, large = (trams.Polr(f"grade {terms}").fit(data) for terms in ("~ b", "| b ~ 1"))
         size = len(large.params_) // 2
-        shift = -small.coef_.iloc[0] * (np.ones(size) if kind is trams.Polr else np.array([1, 0]))
-        at = np.r_[small.params_[:size], shift]
+        at = np.r_[small.params_[:size], np.full(size, -small.coef_.iloc[0])]
         score = large.estfun(params=at).sum().to_numpy()
         hessian = derivative(lambda p: large.estfun(params=p).sum().to_numpy(), at)
         found = small.proportionality_test().iloc[0]

@@ -33,6 +33,9 @@ def fit(
         _Text,
         Option(metavar="COLUMN", help="The variable whose values the report's curves compare."),
     ] = None,
+    times: Annotated[
+        _Text, Option(metavar="T,T", help="The response's values for the report's table.")
+    ] = None,
     link: Annotated[
         _Text, Option(help="For polr and general: probit, logit, cloglog, loglog or cauchit.")
     ] = None,
@@ -82,8 +85,9 @@ def fit(
     check_target(report, file)
     if save and report and save.resolve() == report.resolve():
         raise InputError("--save and --report name the same file. Choose another name for one.")
-    if by and not report:
-        raise InputError("--by belongs to --report.")
+    if (by or times) and not report:
+        raise InputError("--by and --times belong to --report.")
+    tabulated = times and [to_number(text, "--times") for text in times.split(",")]
     if weights and not weight_type:
         raise InputError(
             "Say what the weights mean: --weight-type frequency if they count identical rows, or "
@@ -118,7 +122,7 @@ def fit(
         estimator.save(save)
     print(summary, flush=True)
     if report:
-        estimator.report(report, by=by, level=level)
+        estimator.report(report, by=by, times=tabulated, level=level)
 
 
 def _assignment(text: str) -> tuple[str, float]:

@@ -56,7 +56,7 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 def progress_bar(total: int | None, unit: str, progress: bool | None) -> Any:
-    """Left out, `progress` shows it in a terminal or a notebook once the work has taken a second."""
+    """Left out, `progress` shows it in a terminal or a notebook, after a second."""
     from tqdm.auto import tqdm
 
     hidden = None if progress is None else not progress

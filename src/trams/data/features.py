@@ -1,4 +1,4 @@
-"""Terms as the inputs of a network or a learner. Missing values, constants and collinearity are fine."""
+"""Terms as a network's or a learner's inputs, which may be missing, constant or collinear."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

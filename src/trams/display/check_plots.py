@@ -191,6 +191,8 @@ def calibration(
     if time is None:
         ends = np.where(np.isfinite(bounds.upper), bounds.upper, bounds.lower)
         time = domain.decode(np.quantile(ends[np.isfinite(ends)], [0.5], method="lower"))[0]
+    if domain.encode(time) > domain.highest:
+        raise InputError(f"time must lie within the data, which end at {domain.highest:g}.")
     table = by_risk_group(observed.distribution, observed.response, time, bins, observed.weights)
     ax = drawing.axes(ax)
     draw_curve(

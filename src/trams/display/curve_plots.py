@@ -72,13 +72,14 @@ def curves(
     band: str | None = "auto",
     level: float = 0.95,
     versus: Any = None,
+    given_survival: Any = None,
     labels: Sequence[Any] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """A curve for each row: "sf", "cdf", "pdf", "hazard" or another method of the distribution.
 
     `band` is "pointwise", "simultaneous" or None; by default, pointwise where the model has one.
-    With `versus`, the curves are differences from that row's.
+    With `versus`, the curves are differences from that row's. `given_survival` is a time.
     """
     check_choice("quantity", quantity, CURVES)
     table, band = drawing.checked_model(model)._table(new), _band(model, band)
@@ -92,7 +93,13 @@ def curves(
     y = domain.grid(200) if y is None else np.atleast_1d(y)
     if band or versus is not None:
         found = drawing.with_limits(model, "A difference").confband(
-            table, y, quantity, level, simultaneous=band == "simultaneous", versus=versus
+            table,
+            y,
+            quantity,
+            level,
+            simultaneous=band == "simultaneous",
+            versus=versus,
+            given_survival=given_survival,
         )
         values, *ends = (
             found[["estimate", "lower", "upper"]].to_numpy().T.reshape(3, len(table), -1)
@@ -100,7 +107,10 @@ def curves(
         if not domain.is_discrete:  # where nearly no rows lie, a band would only be a spike
             ends = np.where(np.abs(distribution.logodds(y)) < _FAR_LOG_ODDS, ends, np.nan)
     else:
-        values = getattr(distribution, quantity)(y)
+        own = (
+            distribution if given_survival is None else distribution.given_survival(given_survival)
+        )
+        values = getattr(own, quantity)(y)
     ax = drawing.axes(ax)
     x, style = positions(ax, domain, y), _style(domain, quantity)
     is_named = labels is not None or 1 < len(table) <= 12
@@ -205,10 +215,11 @@ def effects(
     level: float = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
-    """A variable's effect on h at each value of the response, in the units and sign of `coef_`.
+    """A variable's effect at each value of the response, in the units and sign of `coef_`.
 
     It is that of each level against the first, or of one unit more around the variable's value
-    in `at`. Other variables are as in `quantiles`.
+    in `at`. It is on h, or in a model of hazards on their log. Other variables are as in
+    `quantiles`.
     """
     fitted = drawing.with_limits(model, "This plot")._fitted
     row, column = _profile(model, variable, data, at)
@@ -224,16 +235,22 @@ def effects(
         low, high = np.nanmin(column.values), np.nanmax(column.values)
         first = float(np.clip(row[variable] - (high - low) / 200, low, high - (high - low) / 100))
         others, names, unit = [first + (high - low) / 100], [""], (high - low) / 100
-    domain, band = fitted.domain, _band(model, band)
+    domain, band, named = fitted.domain, _band(model, band), wording.ratio(fitted)
+    is_hazard = fitted.predictor.link_name == "cloglog" and not domain.is_discrete
+    quantity, scale = "loghazard" if is_hazard else "transformation", "shift"
+    if named and (is_hazard or fitted.predictor.link_name == "logit"):
+        scale = "minus " * (named[1] < 0) + "log " + named[0].split(" of ")[0]
     y = _central_values(model, varied(row, None, [0])) if y is None else np.atleast_1d(y)
     new, versus = varied(row, variable, others), varied(row, variable, [first])
     if band:
         table = model.confband(
-            new, y, "transformation", level, simultaneous=band == "simultaneous", versus=versus
+            new, y, quantity, level, simultaneous=band == "simultaneous", versus=versus
         )
         found = table[["estimate", "lower", "upper"]].to_numpy().T.reshape(3, len(new), -1)
     else:
-        own, other = (model.predict_distribution(rows).transformation(y) for rows in (new, versus))
+        own, other = (
+            getattr(model.predict_distribution(rows), quantity)(y) for rows in (new, versus)
+        )
         found = (own - other)[None]
     ax, found = drawing.axes(ax), found * fitted.predictor.sign / unit
     x = positions(ax, domain, y)
@@ -242,7 +259,9 @@ def effects(
         draw_curve(ax, x, values, tuple(ends) or None, style, label=label(name))
     ax.axhline(0, **GUIDE)
     return finish(
-        ax, drawing.response_name(model), f"effect of {variable}" + " per unit" * (names == [""])
+        ax,
+        drawing.response_name(model),
+        f"{scale} {'per unit of' if names == [''] else 'for'} {variable}",
     )
 
 

@@ -26,7 +26,7 @@ def _facts(model: Any, fitted: Fitted) -> dict[str, str]:
 
 @dataclass(frozen=True, repr=False)
 class LearnerSummary(Shown):
-    """`usage` counts each feature's splits or steps. `coefficients` are those that all rows share."""
+    """`usage` counts each feature's splits or steps. All rows share the `coefficients`."""
 
     title: str
     facts: dict[str, str]

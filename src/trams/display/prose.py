@@ -27,27 +27,29 @@ def assumption(fitted: Fitted) -> str:
     return names.get(fitted.predictor.link_name, "constant effects")
 
 
-def model_in_words(fitted: Fitted, response: str) -> str:
+def model_in_words(fitted: Fitted, response: str, is_time: bool) -> str:
     encoder, predictor = fitted.encoder, fitted.predictor
-    sentences = [f"The model describes the whole distribution of {response}."]
+    subject = f"the time to the event, measured by {response}" if is_time else response
+    sentences = [f"The model describes the whole distribution of {subject}."]
     if fitted.domain.kind == "ordinal":
         sentences.append("It uses only the order of the levels.")
     elif isinstance(predictor.basis, LinearBasis):
         sentences.append("It takes the distribution's shape as given by the model's name.")
     else:
         sentences.append("It estimates the distribution's shape from the data, as a smooth curve.")
-    if encoder.shift.terms:
+    constant = [name for name in encoder.shift.terms if name not in encoder.scale.terms]
+    if constant:
         effect = _ASSUMPTIONS.get(
             predictor.link_name, "moves the transformed response by one amount"
         )
-        terms = listing(encoder.shift.terms, 12)
-        subject = f"each of the terms {terms}" if len(encoder.shift.terms) > 1 else terms
+        terms = listing(constant, 12)
+        subject = f"each of the terms {terms}" if len(constant) > 1 else terms
         sentences.append(f"It assumes that {subject} {effect}.")
     own = listing(encoder.interacting.design.variables)
     if own and encoder.interacting.is_strata:
         sentences.append(f"Each group of {own} has a baseline curve of its own.")
     elif own:
-        sentences.append(f"The effect of {own} may differ between low and high values.")
+        sentences.append(f"The effect of {own} may change along {response}.")
     if encoder.scale.terms:
         sentences.append(f"The spread depends on {listing(encoder.scale.variables)}.")
     return " ".join(sentences)
@@ -63,6 +65,7 @@ def effect_sentences(fitted: Fitted, summary: Summary, table: Table, is_time: bo
         for index, _ in product
         for name in own.factors[index].variables
     ]
+    used += [name for text in encoder.offsets for name in parse(text).variables]
     sentences = []
     for product in design.products:
         factor = design.factors[product[0][0]]
@@ -111,10 +114,18 @@ def _effect(fitted: Fitted, summary: Summary, column: int, is_time: bool) -> str
                 if is_time
                 else ("a higher value", "a lower value")
             )
+            if len(levels := fitted.domain.levels) == 2:
+                events = (
+                    f"{levels[1]} rather than {levels[0]}",
+                    f"{levels[0]} rather than {levels[1]}",
+                )
             values, claim = np.exp(values), f"the odds of {events[sign > 0]} are {{}} times as high"
         elif classical is not None and fitted.predictor.basis.axis.is_identity:
             row, claim, near = classical.iloc[1 + column], "the response moves by {} on average", 0
             values = row[["estimate", "lower", "upper"]].to_numpy(float)
+        elif classical is not None and "time ratio" in classical:
+            row, claim = classical.iloc[1 + column], "the response is {} times as large"
+            values = np.exp(row[["estimate", "lower", "upper"]].to_numpy(float))
         else:
             unit = "standard deviations" if link == "probit" else "units"
             values, near = -sign * values, 0

@@ -6,32 +6,29 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import matplotlib.style
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 import trams
 from trams.core.errors import InputError, check_choice, listing
-from trams.data.columns import Labels, as_labels
+from trams.core.response import Response
 from trams.data.profiles import (
-    FEW_VALUES,
-    quantiles_of,
     setting,
     telling_values,
     typical_row,
     varied,
 )
 from trams.data.rows import Rows
-from trams.display import check_plots, curve_plots, drawing, prose
-from trams.display.sheet import Lines, rendered
-from trams.display.text import number, p_equals, p_value
+from trams.display import check_plots, curve_plots, drawing, prose, report_tables
+from trams.display.sheet import rendered
+from trams.display.text import p_equals, p_value
 from trams.evaluation.observed import Observed
 from trams.models import hypotheses, refits
-from trams.models.fitted import Fitted
 
 _COLOURS = "#0072b2 #d55e00 #009e73 #cc79a7 #e69f00 #56b4e9 #000000 #7f7f7f"  # for the colour-blind
 _STYLE: Any = {
@@ -43,10 +40,8 @@ _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "trams",
 }
-_NO_BREAK = "\u00a0"
 _NO_EVENT = "chance of no event so far"
 _MOST_COEFFICIENTS = 40  # in a picture
-_MOST_LEVELS = 7  # of the response, in a table
 _MOST_TESTED_COLUMNS = 300
 _MOST_VARYING_EFFECTS = 3
 
@@ -69,25 +64,27 @@ def _panels(n_panels: int, height: float = 3.6) -> tuple[Figure, Any]:
     return figure, figure.subplots(1, n_panels, squeeze=False)[0]
 
 
-def report_page(model: Any, rows: Rows, by: str | None, title: str | None, level: float) -> str:
+def report_page(
+    model: Any, rows: Rows, by: str | None, at: Any, times: Any, title: str | None, level: float
+) -> str:
     summary, fitted = model.summary(level), model._fitted
     variables, response = fitted.encoder.variables, drawing.response_name(model)
     if by is not None:
         check_choice("variable", by, variables)
     ranked = [*fitted.encoder.shift.variables, *variables, None]
-    page, sheet = _Page(model, rows, by or ranked[0], level), summary._sheet()
+    page, sheet = _Page(model, rows, by or ranked[0], at, level), summary._sheet()
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, in its own fonts
-        parts = page.effects() | page.curves() | page.checks()
+        parts = page.effects() | page.curves(times) | page.checks()
     return rendered(
         "report.html",
         title=title or summary.title,
         sheet=sheet,
         facts={name: sheet.facts[name] for name in sheet.facts if name not in ("Formula", "Rows")},
-        counts=_counts(summary.row_counts, rows),
-        variables=_variables(fitted, rows, response),
+        counts=report_tables.counts(summary.row_counts, rows),
+        variables=report_tables.variables(fitted, rows, response),
         is_adjusted=len(variables) > 1,
-        in_words=prose.model_in_words(fitted, response),
+        in_words=prose.model_in_words(fitted, response, page.is_time),
         sentences=prose.effect_sentences(fitted, summary, rows.table, page.is_time),
         left_out=page.left_out,
         version=trams.__version__,
@@ -95,45 +92,14 @@ def report_page(model: Any, rows: Rows, by: str | None, title: str | None, level
     )
 
 
-def _counts(counts: dict[str, int], rows: Rows) -> Lines:
-    names = {
-        "used": "Used",
-        "missing": "Left out for missing values",
-        "zero weight": "Left out for zero weight",
-    }
-    return [
-        ["Rows", "Count"],
-        *([names.get(k, f"of these, {k}"), f"{n:,}"] for k, n in counts.items()),
-        *([] if rows.weights is None else [["Total weight", f"{rows.weights.sum():,.6g}"]]),
-    ]
-
-
-def _variables(fitted: Fitted, rows: Rows, response: str) -> Lines:
-    """Counts of identical rows add up; other weights only move the quartiles."""
-    repeats = rows.weights if fitted.spec.weight_type == "frequency" else None
-    lines = [["Variable", "Rows at each level, or median and quartiles"]]
-    columns = {response: rows.outcome.columns["y"]} if "y" in rows.outcome.columns else {}
-    for name, column in (columns | {name: rows.table[name] for name in rows.table.names}).items():
-        labels = as_labels(column).without_unused()
-        if isinstance(column, Labels) or len(labels.levels) <= FEW_VALUES:
-            counts = zip(labels.levels, np.bincount(labels.codes, repeats), strict=True)
-            lines.append(
-                [name, listing((f"{level} ({count:,.0f})" for level, count in counts), 12)]
-            )
-        else:
-            low, middle, high = quantiles_of(column.values, [0.25, 0.5, 0.75], rows.weights)
-            lines.append([name, f"{middle:g} ({low:g} to {high:g})"])
-    return lines
-
-
 class _Page:
-    def __init__(self, model: Any, rows: Rows, by: str | None, level: float) -> None:
+    def __init__(self, model: Any, rows: Rows, by: str | None, at: Any, level: float) -> None:
         self.model, self.rows, self.by, self.level = model, rows, by, level
         self.fitted, self.interval = model._fitted, f"{100 * level:g}%"
         on_log_scale = self.fitted.predictor.basis.axis.lower == 0
         followed = "right-censored" in model.row_counts_ and on_log_scale
         self.is_time = self.fitted.response_kind == "Surv" or followed
-        self.row = typical_row(rows.table, self.fitted.encoder.variables, rows.weights)
+        self.row = typical_row(rows.table, self.fitted.encoder.variables, rows.weights, at)
         self.left_out: list[str] = []
 
     @contextmanager
@@ -145,19 +111,21 @@ class _Page:
 
     def _others(self, variable: str | None) -> str:
         others = [setting({name: value}) for name, value in self.row.items() if name != variable]
-        return f" Other variables are at typical values: {listing(others, 12)}." if others else ""
+        return f" Other variables are held at {listing(others, 12)}." if others else ""
 
     def effects(self) -> dict[str, Any]:
-        pictures, names = [], list(self.model.coef_.index[:_MOST_COEFFICIENTS])
+        pictures, names = [], []
+        design = self.fitted.encoder.shift
+        curved = {f.name for f in design.factors if f.levels is None and len(f.full) > 1}
+        for name in design.names:  # a spline's coefficients mean nothing one by one
+            if not any(f"{term}[" in name for term in curved):
+                names.append(name)
+        shown = names[:_MOST_COEFFICIENTS]
         if len(names) > 1:
-            figure, (ax,) = _panels(1, 0.9 + 0.3 * len(names))
-            curve_plots.coefficients(self.model, names, level=self.level, ax=ax)
+            figure, (ax,) = _panels(1, 0.9 + 0.3 * len(shown))
+            curve_plots.coefficients(self.model, shown, level=self.level, ax=ax)
             caption = "An interval that crosses the grey line is compatible with no effect."
-            some = (
-                f"The first {len(names)} effects"
-                if len(names) < len(self.model.coef_)
-                else "Effects"
-            )
+            some = "Effects" if shown == names else f"The first {len(shown)} effects"
             pictures.append(_Picture.of(figure, some, caption))
         encoder = self.fitted.encoder
         varying = (
@@ -172,9 +140,10 @@ class _Page:
             curve_plots.effects(
                 self.model, name, at=self.row, data=self.rows.table, level=self.level, ax=ax
             )
-            direction = "smaller" if self.fitted.predictor.sign > 0 else "larger"
+            directions = ("later", "earlier") if self.is_time else ("larger", "smaller")
+            direction = directions[self.fitted.predictor.sign > 0] + " values"
             caption = (
-                f"Above 0 it means {direction} values, and a flat curve is a constant effect. "
+                f"Above 0 it means {direction}, and a flat curve is a constant effect. "
                 f"Shading is the pointwise {self.interval} band.{self._others(name)}"
             )
             pictures.append(
@@ -182,81 +151,58 @@ class _Page:
             )
         return {"effect_figures": pictures}
 
-    def curves(self) -> dict[str, Any]:
-        values = (
-            [None]
-            if self.by is None
-            else telling_values(self.rows.table[self.by], drawing.MOST_GROUPS)
+    def curves(self, times: Any) -> dict[str, Any]:
+        by, domain, start = self.by, self.fitted.domain, self._start()
+        values = [None] if by is None else telling_values(self.rows.table[by], drawing.MOST_GROUPS)
+        new, names = (
+            varied(self.row, by, values),
+            [setting({by: v}) if by else "All rows" for v in values],
         )
-        new = varied(self.row, self.by, values)
-        names = ["All rows"] if self.by is None else [setting({self.by: value}) for value in values]
-        quantities = ("sf", "hazard") if self.is_time else ("pdf", "cdf")
+        grid = None if start is None else np.linspace(start, domain.highest, 200)
         figure, axes = _panels(2)
-        for ax, quantity in zip(axes, quantities, strict=True):
-            labels = names if ax is axes[0] and self.by else [""] * len(names)
-            curve_plots.curves(self.model, new, quantity, level=self.level, labels=labels, ax=ax)
+        for ax, quantity in zip(
+            axes, ("sf", "hazard") if self.is_time else ("pdf", "cdf"), strict=True
+        ):
+            labels = names if ax is axes[0] and by else [""] * len(names)
+            options = {"level": self.level, "labels": labels, "given_survival": start}
+            curve_plots.curves(self.model, new, quantity, grid, ax=ax, **options)  # type: ignore[arg-type]
+        title, given = "The fitted distribution", ""
+        table = report_tables.PredictionTable(self.model, new, names, self.level)
+        times = None if times is None else np.atleast_1d(times)
+        if times is not None and (domain.encode(times) > domain.highest).any():
+            raise InputError(f"times must lie within the data, which end at {domain.highest:g}.")
         if self.is_time:
             axes[0].set_ylabel(_NO_EVENT)
-        title = (
-            "The chance of no event so far, and the rate of events"
-            if self.is_time
-            else "The fitted distribution"
-        )
-        caption = f"With pointwise {self.interval} confidence limits.{self._others(self.by)}"
-        picture = _Picture.of(figure, title + f", by {self.by}" * bool(self.by), caption)
-        columns, below = self._times(new) if self.is_time else self._values(new)
-        lines = [
-            ["", *columns],
-            *zip(
-                [name.replace(" = ", f"{_NO_BREAK}={_NO_BREAK}") for name in names],
-                *columns.values(),
-                strict=True,
-            ),
-        ]
+            title = "The chance of no event so far, and the rate of events"
+            given = "" if start is None else f" Chances are for those with no event by {start:g}."
+            lines = table.of_times(self._usual_times() if times is None else times, start)
+        else:
+            lines = table.of_values(times)
+        caption = f"With pointwise {self.interval} confidence limits.{given}{self._others(by)}"
         return {
-            "curves": picture,
+            "curves": _Picture.of(figure, title + f", by {by}" * bool(by), caption),
             "predictions": lines,
-            "below_predictions": f"In brackets are {self.interval} confidence intervals. {below}",
+            "below_predictions": f"In brackets are {self.interval} confidence intervals. A value "
+            f"beyond the data is shown as greater or less than their end.{given}",
         }
 
-    def _values(self, new: pd.DataFrame) -> tuple[dict[str, list[str]], str]:
-        levels = self.fitted.domain.levels
-        if 0 < len(levels) <= _MOST_LEVELS:
-            bands = {str(own): self.model.confband(new, own, "pdf", self.level) for own in levels}
-            columns = {name: _cells(band, "{:.1%}".format) for name, band in bands.items()}
-            return columns, "Each column is the chance of that level."
-        named = {"Lower quartile": 0.25, "Median": 0.5, "Upper quartile": 0.75}
-        return {name: self._quantile(new, p) for name, p in named.items()}, ""
+    @cached_property
+    def _response(self) -> Response:
+        return self.fitted.sample(self.rows).response  # type: ignore[no-any-return]
 
-    def _quantile(self, new: pd.DataFrame, p: float) -> list[str]:
-        """A value past the data is not shown, since only the model's tail speaks for it."""
-        domain = self.fitted.domain
+    def _start(self) -> float | None:
+        """If every row enters late, the data speak only from when the first twentieth have."""
+        entries = self._response.seen_within.lower
+        if not self.is_time or not np.isfinite(entries).all():
+            return None
+        return float(f"{np.quantile(entries, 0.05):.3g}")
 
-        def shown(value: Any) -> str:
-            if domain.kind == "ordinal":
-                return f"{value:g}" if isinstance(value, float) else str(value)
-            if not domain.lowest <= value <= domain.highest:
-                return (
-                    f"< {domain.lowest:.4g}" if value < domain.lowest else f"> {domain.highest:.4g}"
-                )
-            return f"{value:.0f}" if domain.is_discrete else number(value)
-
-        return _cells(self.model.quantile_interval(new, p, self.level), shown)
-
-    def _times(self, new: pd.DataFrame) -> tuple[dict[str, list[str]], str]:
-        bounds = self.fitted.sample(self.rows).response.observed
+    def _usual_times(self) -> list[float]:
+        bounds = self._response.observed
         ends = np.where(np.isfinite(bounds.upper), bounds.upper, bounds.lower)
-        early, late = (float(f"{t:.2g}") for t in np.quantile(ends[np.isfinite(ends)], [0.3, 0.8]))
-        columns = {
-            f"No event by {t:g}": _cells(
-                self.model.confband(new, t, level=self.level), "{:.1%}".format
-            )
-            for t in (early, late)
-        }
-        columns["Median time"] = self._quantile(new, 0.5)
-        means = self.model.restricted_mean_interval(new, late, self.level)
-        columns[f"Mean time up to {late:g}"] = _cells(means, number)
-        return columns, "A time past the end of follow-up is shown as greater than that end."
+        times = np.quantile(ends[np.isfinite(ends)], [0.2, 0.5, 0.8])
+        digits = 1 - int(np.floor(np.log10(np.ptp(times) or abs(times[0]) or 1)))
+        return sorted({float(np.floor(time * 10.0**digits) / 10.0**digits) for time in times})
 
     def checks(self) -> dict[str, Any]:
         pictures, tests = [], {"proportionality": None, "verdict": ""}
@@ -270,8 +216,8 @@ class _Page:
             if self.is_time:
                 ax.set_ylabel(_NO_EVENT)
             caption = (
-                "Thick lines are the model's curves, averaged over the rows of a group. Thin ones "
-                "come from the data alone. They should stay close."
+                "Thick lines are what the model expects for the rows of a group. Thin ones come "
+                "from the data alone. They should stay close."
             )
             pictures.append(_Picture.of(figure, "The model beside the data", caption))
         figure, (ax,) = _panels(1)
@@ -307,13 +253,3 @@ class _Page:
         ]
         heading = [f"Score test of {assumption}", "chi-squared", "df", "p"]
         return {"proportionality": [heading, *lines], "verdict": verdict}
-
-
-def _cells(table: pd.DataFrame, shown: Any) -> list[str]:
-    """A cell may break before its bracket, and nowhere else."""
-    cells = []
-    for line in table[["estimate", "lower", "upper"]].itertuples(index=False):
-        estimate, lower, upper = (shown(value).replace(" ", _NO_BREAK) for value in line)
-        interval = f" ({lower}{_NO_BREAK}to{_NO_BREAK}{upper})"
-        cells.append(estimate + interval * (lower != upper or lower[0] not in "<>"))
-    return cells

@@ -20,6 +20,7 @@ from trams.models.fitting import working_weights
 
 _MOST_ROWS = 50_000  # a picture shows no more
 _AVERAGED_ROWS = 5_000
+_STEPS = 400  # closest at the start, where few rows may be at risk
 
 
 @dataclass(frozen=True)
@@ -73,14 +74,17 @@ class Observed:
         weights = np.ones(len(some.response)) if weights is None else weights
         if np.isfinite(limits.upper).any():
             raise InputError("Under truncation from above, the data give no curve to compare with.")
-        if not np.isfinite(limits.lower).any():
+        lower, upper = some.response.observed.lower, some.response.observed.upper
+        is_followed = np.isinf(upper).any() and ((lower == upper) | np.isinf(upper)).all()
+        if not is_followed and not np.isfinite(limits.lower).any():
             return np.average(some.distribution.sf(y), axis=0, weights=weights)
-        # Late entrants are no sample of the start, so each step averages over those then at risk.
-        edges = np.r_[-np.inf, some.distribution.domain.encode(y)][None]
-        entry, leaving = limits.lower[:, None], some.response.observed.lower[:, None]
-        at_risk = weights[:, None] * ((entry < edges[:, 1:]) & (leaving >= edges[:, :-1]))
-        falls = np.diff(some.distribution._logsf(np.maximum(edges, entry)), axis=1)
+        # Entry and censoring change who is followed, so each step averages over those at risk.
+        wanted, ends = some.distribution.domain.encode(y), np.r_[limits.lower, lower]
+        fine = np.quantile(ends[np.isfinite(ends)], np.linspace(0, 1, _STEPS) ** 2, method="lower")
+        edges = np.unique(np.r_[-np.inf, fine, wanted])
+        starts, entry, leaving = edges[:-1], limits.lower[:, None], lower[:, None]
+        at_risk = weights[:, None] * ((entry <= starts) & ((leaving > starts) | np.isinf(starts)))
+        falls = np.diff(some.distribution._logsf(edges[None]), axis=1)
         kept = np.nansum(at_risk * np.exp(falls), axis=0) / at_risk.sum(axis=0)
-        return np.where(
-            edges[0, :-1] <= leaving.max(), np.cumprod(np.nan_to_num(kept, nan=1.0)), np.nan
-        )
+        survival = np.cumprod(np.nan_to_num(kept, nan=1.0))[np.searchsorted(edges, wanted) - 1]
+        return np.where(wanted <= lower.max(), survival, np.nan)

@@ -26,6 +26,12 @@ CURVES = (
     *("cdf", "sf", "cumhazard", "odds", "logcdf", "logsf", "logcumhazard", "logodds"),
     *("transformation", *DENSITIES),
 )
+_GIVEN_SURVIVAL: dict[str, Callable[[Floats], Floats]] = {  # from the cumulative hazard
+    "cdf": lambda hazard: -np.expm1(-hazard),
+    "sf": lambda hazard: np.exp(-hazard),
+    "cumhazard": np.asarray,
+}
+CURVES_GIVEN_SURVIVAL = (*_GIVEN_SURVIVAL, "hazard", "loghazard")
 _NUDGE = 1e-5
 _FARTHEST = 64.0  # errors of h, past which a quantile's limit is the end of the range
 
@@ -55,6 +61,15 @@ class Confidence:
         critical = [MaxNormal(a @ b.T, 13).critical_value(self.level) for a, b in rows]
         return np.array(critical)[:, None] * errors
 
+    def slope(self, lines: csr_array, on: csr_array) -> Floats:
+        """For each pair of lines, the regression of the first one's estimate on the second's."""
+        used = np.union1d(lines.indices, on.indices)
+        first, second = (np.nan_to_num(own[:, used].toarray()) for own in (lines, on))
+        carried = second @ self.information.covariance_of(used)
+        return np.nan_to_num(
+            np.einsum("ij,ij->i", carried, first) / np.einsum("ij,ij->i", carried, second)
+        )
+
 
 def _difference(
     parts: Callable[[Gradients], tuple[Floats, csr_array]],
@@ -73,10 +88,19 @@ def _add_to_log_probability(logs: Floats, move: Floats) -> Floats:
     return np.where(logs < 0, moved, np.minimum(logs, 0))
 
 
-def _curve(rows: Gradients, y: Any, quantity: str) -> tuple[Callable[[Floats], Floats], csr_array]:
-    """The curve as a function of a move in h, or in a log density; and that move's gradient."""
+def _curve(
+    rows: Gradients, y: Any, quantity: str, start: float | None
+) -> tuple[Callable[[Floats], Floats], csr_array]:
+    """The curve as a function of a move in h, or in a log of it; and that move's gradient."""
     distribution, n = rows.distribution, len(rows.distribution)
     encoded = np.tile(distribution.domain.encode(y), (n, 1))
+    if start is not None and quantity in _GIVEN_SURVIVAL:
+        hazards = distribution.given_survival(start).cumhazard(y)
+        lines = rows.of_log_survival(encoded, distribution.domain.encode(start))
+        return (
+            lambda move: _GIVEN_SURVIVAL[quantity](hazards * np.exp(move)),
+            scaled(lines, np.where(hazards > 0, -1 / hazards, 0.0)),
+        )
     if quantity in DENSITIES:
         plain = quantity.removeprefix("log")
         logs = getattr(distribution, f"log{plain}")(y)
@@ -93,24 +117,54 @@ def _curve(rows: Gradients, y: Any, quantity: str) -> tuple[Callable[[Floats], F
 
 
 def curve_band(
-    rows: Gradients, versus: Gradients | None, confidence: Confidence, y: Any, quantity: str
+    rows: Gradients,
+    versus: Gradients | None,
+    confidence: Confidence,
+    y: Any,
+    quantity: str,
+    start: float | None,
 ) -> Limits:
-    still = np.zeros((len(rows.distribution), len(y)))
-
-    def parts(own: Gradients) -> tuple[Floats, csr_array]:
-        moved, lines = _curve(own, y, quantity)
-        slopes = (moved(still + _NUDGE) - moved(still - _NUDGE)) / (2 * _NUDGE)
-        return moved(still), scaled(lines, np.nan_to_num(slopes))
-
+    still, (moved, lines) = (
+        np.zeros((len(rows.distribution), len(y))),
+        _curve(rows, y, quantity, start),
+    )
     if versus is not None:
-        return _difference(parts, rows, versus, confidence)
-    moved, lines = _curve(rows, y, quantity)
+        return _between_curves(
+            [(moved, lines), _curve(versus, y, quantity, start)], confidence, still
+        )
     reach = confidence.reach(lines, len(still))
     moves = -reach, reach
-    if confidence.simultaneous and quantity not in DENSITIES:
+    if confidence.simultaneous and quantity not in DENSITIES and start is None:
         moves = _rising(rows.distribution.transformation(y), reach)
     ends = moved(moves[0]), moved(moves[1])
     return moved(still), np.minimum(*ends), np.maximum(*ends)
+
+
+def _between_curves(curves: list[Any], confidence: Confidence, still: Floats) -> Limits:
+    """The difference where the parameters move it most, so that its limits follow its bend."""
+    first, second = (
+        scaled(lines, np.nan_to_num((moved(still + _NUDGE) - moved(still - _NUDGE)) / (2 * _NUDGE)))
+        for moved, lines in curves
+    )
+    reach = confidence.reach(first - second, len(still))
+    moves = [
+        reach * confidence.slope(lines, first - second).reshape(still.shape) for _, lines in curves
+    ]
+    estimate, lower, upper = (
+        curves[0][0](side * np.nan_to_num(moves[0])) - curves[1][0](side * np.nan_to_num(moves[1]))
+        for side in (0, -1, 1)
+    )
+    # Far from linear, that path can turn back.
+    is_sound = (
+        (lower < estimate - reach / 4)
+        & (upper > estimate + reach / 4)
+        & (upper - lower < 8 * reach)
+    )
+    return (
+        estimate,
+        np.where(is_sound, lower, estimate - reach),
+        np.where(is_sound, upper, estimate + reach),
+    )
 
 
 def _rising(h: Floats, reach: Floats) -> tuple[Floats, Floats]:

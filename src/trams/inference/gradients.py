@@ -54,6 +54,11 @@ class Gradients:
         observed = lower, np.where(possible, upper, np.inf)
         return self._likelihood(*observed, lower if given_survival else None).scores(self.params)
 
+    def of_log_survival(self, y: Floats, start: Floats) -> csr_array:
+        """Given survival past `start`."""
+        lower, entry = (self._bound(np.maximum(own, start), -np.inf) for own in (y, 0 * y + start))
+        return self._likelihood(lower, y * 0 + np.inf, entry).scores(self.params)
+
     def of_summed_cdf(self, y: Floats, weights: Floats) -> csr_array:
         """Of Σₖ weights[i, k] · cdf(y[i, k]): one line for each row."""
         h = self.distribution._transformation(y)

@@ -13,6 +13,7 @@ from trams.core.errors import InputError, check_choice, check_count, check_jobs
 from trams.core.seeds import seed_of
 from trams.data import limits
 from trams.data.columns import Column, Labels, as_labels, is_missing
+from trams.data.outcome import Outcome
 from trams.data.rows import beside
 from trams.data.table import Table
 from trams.data.text_columns import check_categories, numbers_of
@@ -48,7 +49,7 @@ class Paired:
 
     @classmethod
     def of(cls, scores: Any, x: Any, strata: Any, counts: Any) -> "Paired":
-        if np.ndim(scores) not in (1, 2):
+        if isinstance(scores, Outcome) or np.ndim(scores) not in (1, 2):
             raise InputError("scores must be a column or a table of numbers, as from residuals().")
         frame = pd.DataFrame(scores)
         given = [own for own in (scores, x, strata) if isinstance(own, pd.Series | pd.DataFrame)]

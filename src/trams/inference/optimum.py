@@ -30,6 +30,7 @@ class Optimum:
     max_iter: int
     sandwich: bool
     groups: Ints | None
+    has_counts: bool  # whether a weight stands for that many independent rows
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -59,6 +60,12 @@ class Optimum:
     def likelihood_ratio(self, restricted: Estimate) -> float:
         return max(2 * (self.estimate.objective - restricted.objective), 0.0)
 
+    def meat(self, params: Floats) -> Floats:
+        weights = self.likelihood.sample.weights
+        if weights is not None and self.has_counts and self.groups is None:
+            weights = np.sqrt(weights)
+        return score_covariance(self.likelihood.scores(params), weights, self.groups)
+
     def score(self, restricted: Estimate, tested: Ints) -> tuple[Floats, Floats]:
         """The tested coefficients' score at a restricted fit, and its covariance."""
         free = self.free.copy()
@@ -73,8 +80,7 @@ class Optimum:
             ) from None
         covariance = efficient = np.linalg.inv(information.covariance_of(tested))
         if self.sandwich:
-            scores = self.likelihood.scores(restricted.solution.params)
-            meat = score_covariance(scores, self.likelihood.sample.weights, self.groups)
+            meat = self.meat(restricted.solution.params)
             covariance = (
                 efficient @ replace(information, meat=meat).covariance_of(tested) @ efficient
             )

@@ -23,7 +23,7 @@ def association(
     referred to a gamma distribution with its exact mean and variance under permutation (Mardia
     1971), since rare levels and wild scores make the chi-squared one far too narrow.
     """
-    totals = np.bincount(codes, counts)
+    totals = np.bincount(codes, counts).astype(float)
     n, seen = totals.sum(), np.flatnonzero(totals)
     sums = np.column_stack([np.bincount(codes, counts * own)[seen] for own in scores.T])
     if is_unordered:

@@ -124,7 +124,7 @@ class Learner(Estimator):
         """The model's formula, and the features as terms."""
         if not isinstance(self.model, LinearEstimator):
             raise InputError(
-                f"{type(self).__name__} takes a model such as trams.Coxph('Surv(time, event) ~ 1'), "
+                f"{type(self).__name__} takes a model such as trams.Colr('y ~ 1'), "
                 f"not {self.model!r}."
             )
         formula = (
@@ -284,7 +284,7 @@ class Learner(Estimator):
             None if weights is None else weights[rows],
         )
         return pd.Series(
-            means.filled(np.nan),
+            np.ma.filled(means, np.nan),
             pd.Index(values, name=feature),
             name=None if callable(statistic) else statistic,
         )

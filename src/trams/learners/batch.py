@@ -105,7 +105,7 @@ class Batch:
         return value, gradient, curvature
 
     def scores(self, step: Floats, whiten: Floats) -> Floats:
-        """The entries' weighted scores, to first order after each owner's step, times its matrix."""
+        """The entries' weighted scores, linearised to each owner's step, times its matrix."""
         scores = np.zeros((self.size, whiten.shape[1]))
         for part, lines in zip(self._parts, self._derivatives, strict=True):
             _add_scores(

@@ -55,11 +55,13 @@ class Binning:
                 continue
             if feature >= len(self.edges):
                 levels = self.features.factors[feature - len(self.edges)].factors[0].levels or ()
-                text = f"{name} in {{{', '.join(str(levels[i]) for i in np.flatnonzero((side & seen)[1:]))}}}"
+                chosen = ", ".join(str(levels[i]) for i in np.flatnonzero((side & seen)[1:]))
+                text = f"{name} in {{{chosen}}}"
             elif side[1:].all():
                 text = f"{name} is known"
             else:
-                text = f"{name} {'<=' if side[1] else '>'} {self.edges[feature][goes_left[1:].sum() - 1]:.10g}"
+                edge = self.edges[feature][goes_left[1:].sum() - 1]
+                text = f"{name} {'<=' if side[1] else '>'} {edge:.10g}"
             texts.append(text + " or missing" * bool(side[0] and seen[0]))
         return texts[0], texts[1]
 

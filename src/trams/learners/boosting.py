@@ -201,7 +201,7 @@ class ShiftBoosting(Learner):
         return usage[usage > 0]
 
     def summary(self) -> LearnerSummary:
-        """The model, its steps, its own coefficients and the features that were chosen. Print it."""
+        """The model, its steps, its own coefficients and the chosen features. Print it."""
         booster, facts = self._learned, {"Learner": self.learner}
         for name, stage in booster.stages.items():
             column = int(self.n_steps is None)

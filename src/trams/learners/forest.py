@@ -235,8 +235,8 @@ class TransformationForest(Learner):
         used = self._out_of_bag(np.arange(len(self._learned.counts)))
         return self._distribution(self._whole(None), used)
 
-    @cached_property
-    def _oob_score_(self) -> float:
+    def oob_score(self) -> float:
+        """The training rows' mean log-likelihood, each under the trees that did not draw it."""
         kept = np.arange(len(self._learned.counts))
         self._out_of_bag(kept[:0])
         rows = self._rows(None)
@@ -247,10 +247,6 @@ class TransformationForest(Learner):
         return float(
             np.average(scores[known], weights=None if rows.weights is None else rows.weights[known])
         )
-
-    def oob_score(self) -> float:
-        """The mean log-likelihood of the training rows, each under the trees that did not draw it."""
-        return self._oob_score_
 
     def _scores_for_importance(
         self, rows: Rows, kept: Ints, is_training: bool
@@ -270,7 +266,8 @@ class TransformationForest(Learner):
         forest = self._learned
         features = forest.trees.nodes[:, 0]
         n_trees, n_leaves = len(forest.trees.roots), np.count_nonzero(features == LEAF)
-        trees = f"{n_trees:,}{' honest' * self.honest}, with {n_leaves / n_trees:,.0f} leaves on average"
+        kind = " honest" * self.honest
+        trees = f"{n_trees:,}{kind}, with {n_leaves / n_trees:,.0f} leaves on average"
         splits = np.bincount(features[features != LEAF], minlength=len(forest.features.names))
         return LearnerSummary.of(
             "Transformation forest", self.model, forest, {"Trees": trees}, ("splits", splits)

@@ -28,7 +28,7 @@ class Neighbours:
         votes = np.divide(
             1 if used is None else used.T, totals, out=np.zeros_like(totals), where=totals > 0
         )
-        starts = np.arange(0, votes.size + 1, len(leaves), self._in_leaf.indptr.dtype)
+        starts = np.arange(0, votes.size + 1, len(leaves), dtype=self._in_leaf.indptr.dtype)
         shape = len(votes), len(self._totals)
         weights = (
             csr_array((votes.ravel(), leaves.T.ravel(), starts), shape) @ self._in_leaf

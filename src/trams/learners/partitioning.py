@@ -73,7 +73,8 @@ class Partitioner:
         self.codes = self.binning.codes(problem.rows.table)
 
     def grow(self) -> Tree:
-        problem, nodes, lines, subsets = self.problem, [], [], np.empty(0, bool)
+        problem, nodes, subsets = self.problem, [], np.empty(0, bool)
+        lines: list[list[int]] = []
         every = np.arange(len(problem.weights))
         # Each is: its rows, the weights and the parameters of its parent's fit, and its place.
         pending: list[Any] = [(every, problem.weights, problem.fitted.params, "all rows", 0, None)]
@@ -125,7 +126,7 @@ class Partitioner:
         return start if params is None else params, own, True
 
     def _fit(self, weights: Floats, start: Floats) -> tuple[Floats | None, bool]:
-        """The optimum, if there is one, and whether it is determined and leaves no new flat stretch."""
+        """Any optimum, and whether it is determined and has no new flat stretch."""
         optimum, rows = self.optimum, np.flatnonzero(weights)
         predictor, free = optimum.likelihood.predictor, optimum.free
         likelihood = Likelihood(

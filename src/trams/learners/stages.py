@@ -69,7 +69,7 @@ class ShiftStage:
 
     @np.errstate(all="ignore")
     def derivatives(self, values: Floats, judges: Floats | None) -> Derivatives:
-        """With `judges`, the (folds, rows) weights of the shared parameters, also plans a stretch."""
+        """With `judges`, the (folds, rows) weights for the shared parameters, plan a stretch."""
         loglik, gradient, curvature = np.zeros((3, *values[:, 0].shape))
         pull = bend = 0.0
         for kind, sign, rows, h, rise in self._parts:

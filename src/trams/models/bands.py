@@ -40,15 +40,19 @@ class Predictions:
                 f"has {len(self.versus):,}."
             )
 
-    def curve(self, y: Any, quantity: str, simultaneous: bool) -> pd.DataFrame:
+    def curve(self, y: Any, quantity: str, simultaneous: bool, start: Any) -> pd.DataFrame:
         check_choice("quantity", quantity, functionals.CURVES)
         domain = self.fitted.domain
         y = domain.grid() if y is None else _listed(y, "y")
         if not np.isfinite(domain.encode(y)).all():
             raise InputError("y must hold finite values of the response.")
+        if start is not None:
+            check_choice("quantity given survival", quantity, functionals.CURVES_GIVEN_SURVIVAL)
+            if np.ndim(start) or not np.isfinite(domain.encode(start)):
+                raise InputError(f"given_survival is one value of the response, not {start!r}.")
         if simultaneous:
             limits.check_limit("points in a simultaneous band", len(y), limits.CONTRASTS)
-        band = partial(functionals.curve_band, y=y, quantity=quantity)
+        band = partial(functionals.curve_band, y=y, quantity=quantity, start=start)
         return self._tidy(band, {"y": y}, len(y), simultaneous)
 
     def quantiles(self, p: Any) -> pd.DataFrame:

@@ -129,7 +129,7 @@ class LinearEstimator(InferenceMethods):
 
     def _tested(self) -> Fitted:
         """The fitted model with its likelihood-ratio test, which costs a second fit."""
-        if self._fitted and self._training is not None:
+        if self._fitted.evidence and self._training is not None:
             self.fitted_ = with_likelihood_ratio(self.fitted_, self._training)
         return self.fitted_
 
@@ -203,6 +203,8 @@ class LinearEstimator(InferenceMethods):
         data: Any = None,
         *,
         by: str | None = None,
+        at: Any = None,
+        times: Any = None,
         title: str | None = None,
         level: float = 0.95,
         **beside: Any,
@@ -210,8 +212,9 @@ class LinearEstimator(InferenceMethods):
         """Write one self-contained HTML page: the data's counts, the model, effects and checks.
 
         Its curves compare the values of the variable `by`; left out, of the shift's first one.
+        `at` holds values for other variables, and `times` those of the response to tabulate.
         """
         from trams.display.report import report_page  # Matplotlib is slow to import
 
-        page = report_page(self, self._training_rows(data, beside), by, title, level)
+        page = report_page(self, self._training_rows(data, beside), by, at, times, title, level)
         write_atomically(path, page.encode())

@@ -1,6 +1,7 @@
 """Tests and intervals for coefficients, which users name singly or by their terms."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -110,6 +111,9 @@ def proportionality_table(fitted: Fitted, optimum: Optimum, degree: int | None) 
         raise InputError(
             "Every shift term is in the scale part too, so its effect is not constant."
         )
+    if isinstance(basis, LinearBasis) and not optimum.sandwich:
+        # A wrong shape of the distribution must not pass for an effect that varies.
+        optimum = replace(optimum, sandwich=True, groups=None)
     tests = proportionality_tests(optimum, [np.array(own) for own in terms.values()], degree)
     lines = [(test.statistic, test.df, test.pvalue) for test in tests]
     return pd.DataFrame(lines, [*terms, "(all terms)"], ["statistic", "df", "p"])

@@ -247,13 +247,17 @@ class InferenceMethods(Estimator):
         *,
         simultaneous: bool = False,
         versus: Any = None,
+        given_survival: Any = None,
     ) -> pd.DataFrame:
         """Each row's curve with its limits, pointwise or `simultaneous` over the values of y.
 
         `quantity` names a method of the distribution. With `versus`, one row or one for each, the
-        result is for the difference from that row's curve.
+        result is for the difference from that row's curve. With `given_survival`, a time, it is
+        for rows that have lasted that long.
         """
-        return self._predictions(new, versus, level).curve(y, quantity, simultaneous)
+        return self._predictions(new, versus, level).curve(
+            y, quantity, simultaneous, given_survival
+        )
 
     def quantile_interval(
         self, new: Any, p: Any = 0.5, level: float = 0.95, *, versus: Any = None

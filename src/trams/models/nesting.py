@@ -101,7 +101,7 @@ def unnested(small: Fit, large: Fit, orders: tuple[Ints, Ints]) -> str | None:
     if one.spec.link != other.spec.link:
         return f"their links are {one.spec.link} and {other.spec.link}"
     if not _basis_is_nested(one, other):
-        return "the larger one's basis does not hold the smaller one's"
+        return "the larger one's basis does not hold the smaller one's; try basis='bernstein'"
 
     def in_order(fit: Fit, columns: Sequence[Floats]) -> list[Floats]:
         return [column[orders[fit is large]] for column in columns]

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from trams.core.arrays import Floats, Ints
+from trams.core.arrays import Ints
 from trams.core.errors import InputError
 from trams.core.likelihood import Likelihood
 from trams.core.penalty import Roughness
 from trams.data.columns import as_labels, is_missing
 from trams.data.rows import Rows, beside
 from trams.data.table import Table
-from trams.inference.covariance import Information, count_groups, score_covariance
+from trams.inference.covariance import Information, count_groups
 from trams.inference.optimum import Optimum
 from trams.models.fitted import Fitted
 from trams.models.fitting import working_weights
@@ -53,6 +53,7 @@ def optimum_of(fitted: Fitted, rows: Rows) -> Optimum:
         spec.max_iter,
         information.meat is not None,
         rows.groups,
+        spec.weight_type == "frequency",
     )
 
 
@@ -66,11 +67,7 @@ def cluster_codes(source: Table, rows: Rows, cluster: Any) -> Ints:
 
 
 def sandwich(fitted: Fitted, rows: Rows, clusters: Ints | None) -> Information:
-    likelihood = optimum_of(fitted, rows).likelihood
-    weights: Floats | None = likelihood.sample.weights
     if clusters is not None:
         count_groups(clusters, fitted.free[fitted.predictor.n_theta :].sum())
-    elif weights is not None and fitted.spec.weight_type == "frequency":
-        weights = np.sqrt(weights)  # the rows that one stands for are independent
-    meat = score_covariance(likelihood.scores(fitted.params), weights, clusters)
+    meat = replace(optimum_of(fitted, rows), groups=clusters).meat(fitted.params)
     return replace(information_of(fitted), meat=meat)
