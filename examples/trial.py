@@ -2,7 +2,7 @@
 
 Usage: python examples/trial.py [FOLDER]
 
-It prints each step, and writes trial.png and trial.html to the folder.
+It prints each step, and writes its pictures and trial.html to the folder.
 """
 
 import sys
@@ -74,4 +74,35 @@ print("\nHazard ratios with simultaneous intervals, which do not allow for choos
 print(np.exp(by_age.contrast(effects)[["estimate", "lower", "upper"]]).round(4))
 
 figure.savefig(out / "trial.png")
-stratified.report(out / "trial.html", title="Oxaliplatin in rectal cancer")
+stratified.report(out / "trial.html", times=[365, 1095, 1825], title="Oxaliplatin in rectal cancer")
+
+# As in the tutorial, these include findings at surgery, after the arms had begun to differ. So
+# the effects below describe groups of patients, and are no guide to choosing a treatment.
+FEATURES = ["age", "sex", "ecog", "distance", "cT", "cN", "pT", "resection", "stage", "surgery"]
+base = trams.Survreg(f"{DFS} | 0 + stratum ~ arm")
+tree = trams.TransformationTree(base, FEATURES).fit(trial)
+print(f"\n{tree}")
+trams.plot.tree(tree).figure.savefig(out / "trial-tree.png")
+
+forest = trams.TransformationForest(base, FEATURES, random_state=0).fit(trial)
+print(f"\nThe forest's out-of-bag log score is {forest.oob_score():.3f}. Its first hazard ratios:")
+print(np.exp(-forest.predict_coef(trial.head(5))).round(2))
+shift = trams.ShiftBoosting(base, FEATURES, random_state=0).fit(trial)
+conditional = trams.ConditionalBoosting(base, FEATURES, random_state=0).fit(trial)
+print(f"\n{shift.summary()}\n\n{conditional.summary()}")
+
+figure, axes = plt.subplots(2, 2, figsize=(11, 8), layout="constrained")
+trams.plot.importance(forest.permutation_importance(), ax=axes[0, 0]).set_title("Forest")
+trams.plot.partial_dependence(forest, "age", "arm[T.FUOX]", ax=axes[0, 1]).set_title("Forest")
+trams.plot.risk_path(conditional, ax=axes[1, 0]).set_title("Conditional boosting")
+trams.plot.importance(shift.selected_, ax=axes[1, 1]).set_title("Shift boosting")
+figure.savefig(out / "trial-learners.png")
+
+models = {
+    "Weibull": base,
+    "tree": tree,
+    "forest": forest,
+    "shift": shift,
+    "conditional": conditional,
+}
+print("\n", trams.compare(models, trial, scores=["log_score"]).round(3).to_string())

@@ -48,6 +48,37 @@ ESTIMATORS |= {
     "ensemble-polr": trams.Ensemble(trams.Polr("label ~ x"), 4, top=2, random_state=0),
     "ensemble-count": trams.Ensemble(trams.Coxph("Count(visits) ~ x"), 3, random_state=0),
 }
+FEATURES = ["z", "group"]
+ESTIMATORS |= {
+    "tree": trams.TransformationTree(trams.Coxph("Surv(entry, time, event) ~ x"), FEATURES),
+    "tree-levels": trams.TransformationTree(
+        trams.Polr("grade ~ x"), FEATURES, max_depth=1, alpha=1
+    ),
+    "forest": trams.TransformationForest(
+        trams.Colr("Interval(lower, upper) ~ x"), FEATURES, 30, random_state=0
+    ),
+    "forest-strata": trams.TransformationForest(
+        trams.Survreg("Surv(entry, time, event) | 0 + group ~ x"),
+        ["z"],
+        30,
+        random_state=0,
+        honest=True,
+    ),
+    "forest-levels": trams.TransformationForest(
+        trams.Polr("label ~ x"), FEATURES, 30, random_state=0
+    ),
+    "shift-linear": trams.ShiftBoosting(trams.Colr("Count(visits) ~ x"), FEATURES, random_state=0),
+    "shift-trees": trams.ShiftBoosting(trams.BoxCox("y ~ x | z"), FEATURES, "tree", 0, n_steps=5),
+    "conditional-splines": trams.ConditionalBoosting(
+        trams.Coxph("Surv(entry, time, event) | z ~ x"), FEATURES, "spline", 0, n_steps=10
+    ),
+    "conditional-trees": trams.ConditionalBoosting(
+        trams.Polr("grade ~ x"), FEATURES, "tree", 0, n_steps=5
+    ),
+    "ensemble-tree": trams.Ensemble(
+        trams.TransformationTree(trams.Lm("y ~ x"), FEATURES), 2, None, 0
+    ),
+}
 if HAS_TORCH := bool(importlib.util.find_spec("torch")):
     QUICK = {"max_epochs": 12, "linear": "x", "random_state": 0}
     ESTIMATORS |= {
@@ -81,7 +112,7 @@ def answers(model):
 
 
 def options(model):
-    return {name: value for name, value in model.get_params().items() if name != "estimator"}
+    return {name: value for name, value in model.get_params().items() if not hasattr(value, "fit")}
 
 
 def is_randomised(model):

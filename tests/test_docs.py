@@ -31,7 +31,7 @@ def test_tutorials_analyses_run(name, line, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", [name, str(tmp_path)])
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
     assert line in capsys.readouterr().out
-    assert sorted(path.name for path in tmp_path.iterdir()) == [f"{name}.html", f"{name}.png"]
+    assert {path.name for path in tmp_path.iterdir()} >= {f"{name}.html", f"{name}.png"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

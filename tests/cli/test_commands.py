@@ -108,6 +108,30 @@ def test_mistakes_are_explained(arguments, message, run, data):
     assert message in output
 
 
+@pytest.mark.parametrize(
+    ("learner", "options", "expected"),
+    [
+        ("tree", "--max-depth 1", "TransformationTree"),
+        ("forest", "--trees 20 --seed 1", "TransformationForest"),
+        ("shift-boosting", "--base-learner tree --steps 9", "ShiftBoosting"),
+        ("conditional-boosting", "", "ConditionalBoosting"),
+    ],
+)
+def test_learners_are_fitted_saved_and_predict(run, data, learner, options, expected):
+    command = "fit", "data.csv", "y ~ z", "-m", "colr", "--learner", learner
+    output = run(*command, "--features", "x, group", "--save", "m.trams", *options.split())
+    loaded = trams.load("m.trams")
+    assert (type(loaded).__name__, output) == (expected, f"{loaded.summary()}\n")
+    assert_allclose(as_table(run("predict", "m.trams", "data.csv"))["median"], loaded.predict(data))
+    assert "--features" in run(*command)
+
+
+def test_options_of_other_learners_are_refused(run):
+    command = "fit", "data.csv", "y ~ z", "-m", "colr", "--features", "x"
+    assert "belongs to --learner" in run(*command)
+    assert "--trees does not apply" in run(*command, "--learner", "tree", "--trees", "5")
+
+
 def test_report_is_written_but_never_over_another_file(run, tmp_path):
     command = "fit", "data.csv", "y ~ x + group", "-m", "colr"
     assert "odds ratio" in run(*command, "--report", "page.html", "--by", "group")

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import trams
+from trams.cli import learners
 from trams.cli.options import Decimal, Encoding, TableFile, check_target, to_number
 from trams.core.errors import InputError, check_choice
 
@@ -66,6 +67,14 @@ def fit(
     ] = None,
     level: Annotated[float, Option(help="The confidence level.")] = 0.95,
     max_iter: Annotated[int | None, Option(help="The most Newton steps.")] = None,
+    learner: learners.Learner = None,
+    features: learners.Features = None,
+    base_learner: learners.BaseLearner = None,
+    trees: learners.Trees = None,
+    steps: learners.Steps = None,
+    min_leaf: learners.MinLeaf = None,
+    max_depth: learners.MaxDepth = None,
+    seed: learners.Seed = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
 ) -> None:
@@ -75,6 +84,7 @@ def fit(
     Examples:
       trams fit trial.csv "Surv(time, event) ~ arm + age" --model coxph --save cox.trams
       trams fit wine.csv "rating ~ temp + contact" --model polr --report wine.html
+      trams fit trial.csv "Surv(time, event) ~ arm" -m coxph --learner tree --features age,stage
     """
     from trams.data.expressions import parse
     from trams.data.files import read_text_table
@@ -93,7 +103,9 @@ def fit(
             "Say what the weights mean: --weight-type frequency if they count identical rows, or "
             "--weight-type sampling if they are survey or inverse-probability weights."
         )
-    if groups and weight_type != "sampling":
+    if learner and report:
+        raise InputError("--report is for a model without --learner.")
+    if groups and weight_type != "sampling" and not learner:
         raise InputError("--groups clusters sandwich errors, so it needs --weight-type sampling.")
     options: dict[str, Any] = {
         "link": link,
@@ -113,11 +125,24 @@ def fit(
     given = {name: value for name, value in options.items() if value is not None}
     estimator = getattr(trams, _MODELS[model.lower()])(formula, **given)
 
+    names = [name.strip() for name in (features or "").split(",") if name.strip()]
+    sizes = {"trees": trees, "steps": steps, "min_leaf": min_leaf, "max_depth": max_depth}
+    estimator = learners.around(
+        estimator, learner, names, base_learner=base_learner, seed=seed, **sizes
+    )
+
     parsed = parse_formula(formula)
     response = parse(parsed.response).variables if parsed.response else ()
-    wanted = [*response, *parsed.covariates, *parsed.removed, *filter(None, (weights, groups))]
+    wanted = [
+        *response,
+        *parsed.covariates,
+        *parsed.removed,
+        *names,
+        *filter(None, (weights, groups)),
+    ]
     table = read_text_table(file, wanted=wanted, encoding=encoding, decimal=decimal)
-    summary = estimator.fit(table, sample_weight=weights, groups=groups).summary(level)
+    estimator.fit(table, sample_weight=weights, groups=groups)
+    summary = estimator.summary() if learner else estimator.summary(level)
     if save:
         estimator.save(save)
     print(summary, flush=True)

@@ -18,6 +18,7 @@ SPLIT_LEVELS = 10
 PERMUTATIONS = 10**9
 BOOTSTRAP_SAMPLES = 10**6
 PLOTTED_CURVES = 1_000
+PLOTTED_LEAVES = 32
 DEEP_TARGETS = 2 * 10**9  # rows times the size of the basis, doubled
 VOXELS = 10**9  # of one image
 FILE_BYTES = 4 * 2**30

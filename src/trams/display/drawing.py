@@ -20,12 +20,12 @@ _LONGEST_LABEL = 60
 _MOST_TICKS = 15
 
 
-def axes(ax: Axes | None) -> Axes:
+def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
     if ax is not None:
         return ax
     import matplotlib.pyplot as plt  # which chooses a backend
 
-    return plt.subplots(layout="constrained")[1]
+    return plt.subplots(figsize=size, layout="constrained")[1]
 
 
 def label(text: Any) -> str:

@@ -21,7 +21,7 @@ _PULL_ON_SLOPES = 0.25
 _PULL_ON_STRATA = 2.0
 _RIDGE = 0.02
 _MOST_STEPS = 60
-_TOLERANCE = 1e-9
+_LAST_GAIN = 1e-3  # twice the gain in log-likelihood
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +130,7 @@ class Batch:
             step = newton_step(self.family, params, gradient, definite(curvature))
             gain = np.einsum("nk,nk->n", step, gradient)
             # So near the optimum, the step is sure to be good and the next one negligible.
-            last = active & (gain < np.sqrt(_TOLERANCE))
+            last = active & (gain < _LAST_GAIN)
             params[last] += step[last]
             active &= ~last & (length > 1e-6)
             if not active.any():

@@ -149,7 +149,7 @@ class ShiftBoosting(Learner):
             "min_data_in_leaf": max(1, round(self.min_samples_leaf / mean_weight)),
             "min_data_per_group": self.min_samples_leaf,
             "num_threads": thread_count(self.n_jobs),
-            **EXTRA,
+            "feature_fraction_bynode": 0.5,
         }
 
     def _shape(
@@ -224,7 +224,7 @@ class ConditionalBoosting(ShiftBoosting):
     The other options are those of `ShiftBoosting`, and hold for each of the two stages.
     """
 
-    flexibility: int = 2
+    flexibility: int = 3
 
     _title: ClassVar[str] = "Conditional boosting"
 
@@ -247,6 +247,3 @@ class ConditionalBoosting(ShiftBoosting):
             return None
         stage = ShapeStage(problem, model, family, location)
         return Shape(run(stage)[0], family, stage.params)
-
-
-EXTRA: dict[str, Any] = {}

@@ -68,7 +68,9 @@ class Family:
     def of(cls, fitted: Fitted, n_slopes: int, events: Floats, own_strata: bool = True) -> "Family":
         """`events` holds values of a(y)ᵀθ where the data are."""
         predictor = fitted.predictor
-        n_slopes = min(n_slopes, predictor.basis.size - 1) * bool(fitted.free[: predictor.n_theta].all())
+        n_slopes = min(n_slopes, predictor.basis.size - 1) * bool(
+            fitted.free[: predictor.n_theta].all()
+        )
         knots = np.quantile(
             events, np.linspace(0.05, 0.95, n_slopes) if n_slopes > 1 else [0.5] * n_slopes
         )

@@ -3,7 +3,7 @@
 Each node takes one Newton step from its parent's parameters, and splits on its scores there.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from trams.learners.family import Family, Terms
 from trams.learners.splits import Splits
 from trams.learners.trees import LEAF, Trees
 
+_CACHED_ROWS = 30_000
+_GATHER_EVERY = 4  # depths
 _LONGEST_STEP = 1.5  # on the scale of h, since no line search follows
 
 
@@ -56,12 +58,17 @@ class Grower:
 
     def grow(self, samples: list[Floats], rng: np.random.Generator) -> tuple[Trees, Members]:
         """A tree for each of the samples, which are weights for all rows."""
-        used = [np.flatnonzero(own) for own in samples]
+        used = [np.flatnonzero(sample) for sample in samples]
         rows = np.concatenate(used)
-        weights = np.concatenate([own[found] for own, found in zip(samples, used, strict=True)])
+        weights = np.concatenate(
+            [sample[found] for sample, found in zip(samples, used, strict=True)]
+        )
         sizes, params = np.array([*map(len, used)]), np.tile(self.family.start, (len(used), 1))
         nodes, subsets, ended, first = [], [np.empty(0, bool)], [], 0
+        own, sources = self, np.arange(len(samples[0]))  # the rows' data, and where they came from
         for depth in range(self.max_depth + 1):
+            if depth % _GATHER_EVERY == 0 and len(rows) > _CACHED_ROWS:
+                own, sources, rows = own._gathered(rows), sources[rows], np.arange(len(rows))
             n, owners = len(sizes), np.repeat(np.arange(len(sizes)), sizes)
             lines = np.full((n, 4), LEAF, np.int32)
             nodes.append(lines)
@@ -69,7 +76,7 @@ class Grower:
                 depth < self.max_depth
             )
             kept = np.repeat(open_, sizes)
-            ended.append((first + owners[~kept], rows[~kept], weights[~kept]))
+            ended.append((first + owners[~kept], sources[rows[~kept]], weights[~kept]))
             if not open_.any():
                 break
             rows, weights, sizes, (places,) = (
@@ -79,7 +86,7 @@ class Grower:
                 open_.nonzero(),
             )
             starts = np.r_[0, np.cumsum(sizes)]
-            params, splits = self._split(rows, weights, starts, params[open_], rng)
+            params, splits = own._split(rows, weights, starts, params[open_], rng)
             is_split = splits.features != LEAF
             children = first + n + 2 * np.arange(is_split.sum())
             cuts = splits.cuts + sum(map(len, subsets)) * self.binning.is_unordered[splits.features]
@@ -91,7 +98,7 @@ class Grower:
             ended.append(
                 (
                     np.repeat(first + places[~is_split], sizes[~is_split]),
-                    rows[~kept],
+                    sources[rows[~kept]],
                     weights[~kept],
                 )
             )
@@ -103,6 +110,11 @@ class Grower:
         trees = Trees(np.arange(len(samples)), np.concatenate(nodes), np.concatenate(subsets))
         leaves, rows, weights = map(np.concatenate, zip(*ended, strict=True))
         return trees, Members.of(leaves, rows, weights, len(trees.nodes))
+
+    def _gathered(self, rows: Ints) -> "Grower":
+        """With the rows' data in this order, so that a node's lie together in memory."""
+        terms = Terms(self.terms.kinds.take(rows, axis=1), self.terms.design.take(rows, axis=1))
+        return replace(self, terms=terms, codes=self.codes.take(rows, axis=1))
 
     def _split(
         self, rows: Ints, weights: Floats, starts: Ints, params: Floats, rng: np.random.Generator

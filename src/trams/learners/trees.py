@@ -44,7 +44,10 @@ class Trees:
         # Copies, since Numba would compile again for arrays that are read-only or of another type.
         arrays = self.roots.astype(np.int64), self.subsets.copy(), binning.is_unordered.copy()
         _descend(
-            np.require(self.nodes, np.int32, ["C", "W"]), *arrays, np.ascontiguousarray(codes), found
+            np.require(self.nodes, np.int32, ["C", "W"]),
+            *arrays,
+            np.ascontiguousarray(codes),
+            found,
         )
         return found
 
