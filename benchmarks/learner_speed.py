@@ -86,6 +86,15 @@ def on_simulated() -> None:
             lambda booster=booster: booster.fit(data),
             lambda: lightgbm.train(same, lightgbm.Dataset(data[COVARIATES], data.y), 250),
         )
+    booster = trams.ConditionalBoosting(
+        RESPONSES["exact"], COVARIATES, "tree", 0, n_steps=250, n_jobs=1
+    )
+    versus(
+        "100,000 exact rows: 250 conditional steps, LightGBM's 1,250",
+        lambda: booster.fit(data),
+        lambda: lightgbm.train(same, lightgbm.Dataset(data[COVARIATES], data.y), 1250),
+        2,
+    )
 
 
 def growth() -> None:

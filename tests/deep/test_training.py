@@ -189,7 +189,8 @@ def test_unit_of_a_feature_does_not_matter(data):
 
 
 def test_held_out_rows_keep_groups_together():
-    held = hold_out(np.arange(300) // 3, np.full(300, 2.0), 0.2, seed=0)[1].reshape(-1, 3)
+    assert set(hold_out(np.arange(300), np.full(300, 2.0), 0.2, 0, True)[1]) == {0, 2}
+    held = hold_out(np.arange(300) // 3, np.full(300, 2.0), 0.2, 0, True)[1].reshape(-1, 3)
     assert held.all(axis=1).sum() == held.any(axis=1).sum() == 20
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from support import read
 
 import trams
 from trams import ConditionalBoosting, ShiftBoosting
@@ -65,6 +66,39 @@ def test_only_conditional_boosting_follows_a_changing_spread(draw, learner):
     ]
     assert spreads[0].max() < 1.1 * spreads[0].min()
     assert_allclose(spreads[1], np.exp([0.4, 1.6]), rtol=0.2)
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        trams.TransformationTree(trams.Lm("y ~ arm")),
+        trams.TransformationForest(trams.Lm("y ~ arm"), random_state=0),
+        ConditionalBoosting(trams.Lm("y ~ arm"), learner="tree", random_state=0),
+    ],
+)
+def test_copies_of_rows_are_not_learned_by_heart(draw, learner):
+    data, new = (draw(300, lambda d, e: 2 * d.a + e, seed) for seed in (0, 1))
+    copies = 5 + np.arange(300) % 5
+    plain, weighted = (learner.fit(data, sample_weight=own).score(new) for own in (None, copies))
+    assert weighted == pytest.approx(plain, abs=0.05)
+    assert learner.fit(data.loc[data.index.repeat(copies)]).score(new) == pytest.approx(weighted)
+
+
+def test_counts_in_a_table_are_cases():
+    housing, model = read("housing"), trams.Polr("C(Sat, levels=['Low', 'Medium', 'High']) ~ 1")
+    tree = trams.TransformationTree(model).fit(housing, sample_weight="Freq")
+    assert (tree.nodes_["feature"][0], tree.nodes_["rows"][0]) == ("Infl", 1681)
+    booster = ShiftBoosting(model, random_state=0).fit(housing, sample_weight="Freq")
+    assert booster.score(housing, sample_weight="Freq") == pytest.approx(
+        -1739.575 / 1681, abs=0.002
+    )
+
+
+def test_wild_feature_does_not_flatten_a_predicted_distribution(draw):
+    data = draw(1000, lambda d, e: np.exp(2 * d.b) * e)
+    booster = ConditionalBoosting(trams.BoxCox("y ~ 1"), ["b"], random_state=0).fit(data)
+    spreads = np.ptp(booster.predict_distribution({"b": [1.0, 9.0]}).quantile([0.1, 0.9]), axis=1)
+    assert spreads[1] < 2 * spreads[0]
 
 
 def test_splines_follow_a_curve(draw):

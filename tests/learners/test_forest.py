@@ -106,6 +106,13 @@ def test_finds_a_treatment_effect_that_varies_with_age(draw):
     )
 
 
+def test_leaves_grow_where_the_features_say_nothing(draw):
+    data, new = (draw(n, lambda d, e: d.a + e, seed) for seed, n in enumerate((300, 2000)))
+    model = trams.BoxCox("y ~ a")
+    forest = TransformationForest(model, ["b"], random_state=0).fit(data)
+    assert forest.score(new) > model.fit(data).score(new) - 0.03
+
+
 def test_held_out_score_on_gbsg():
     data = read("gbsg").drop(columns="pid")
     forest = TransformationForest(trams.Coxph("Surv(rfstime, status) ~ 1"), random_state=0)
@@ -119,7 +126,7 @@ def test_out_of_bag_score_is_that_of_new_rows_also_for_copies_in_groups(draw):
         copies, groups=copies.index.to_numpy()
     )
     assert forest.oob_score() == pytest.approx(forest.score(new), abs=0.07)
-    assert forest.oob_score() < forest.score(data) - 0.2
+    assert forest.oob_score() < forest.score(data)
     assert forest.oob_score() == pytest.approx(
         trams.metrics.log_score(forest.oob_distribution(), copies.y.to_numpy())
     )

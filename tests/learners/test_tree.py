@@ -3,7 +3,7 @@ from itertools import combinations, permutations
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.special
+import scipy.stats
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from support import TRIAL, read
@@ -73,8 +73,13 @@ def test_null_distribution_has_the_permutations_moments():
         ]
     )
     mean, variance = statistics.mean(), statistics.var()
-    expected = scipy.special.gammaincc(mean**2 / variance, statistics[0] * mean / variance)
-    assert association(scores, counts, codes, True)[0] == pytest.approx(expected)
+    # Without the leverages' part, the variance would be that of chi-squared with this df.
+    df = 2 * mean**2 / (2 * (2 * 4) ** 2 / (36 * 8 * 5))
+    law = scipy.stats.f(df, 4 + (df + 2) / (variance * df / (2 * mean**2) - 1))
+    assert law.var() / law.mean() ** 2 == pytest.approx(variance / mean**2)
+    assert association(scores, counts, codes, True)[0] == pytest.approx(
+        law.sf(statistics[0] * law.mean() / mean)
+    )
 
 
 @pytest.mark.parametrize("feature", ["a", "kind"])

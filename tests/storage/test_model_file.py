@@ -35,7 +35,8 @@ def test_files_of_every_format_version_open_whole(file):
         pytest.importorskip("torch")
     model, expected = trams.load(file), json.loads(file.with_suffix(".json").read_text())
     scores = model.score_samples(read(expected["data"])[:5])
-    assert_allclose(scores, expected["scores"], rtol=1e-5 if "deep" in file.stem else 1e-10)
+    is_iterated = "deep" in file.stem or "forest" in file.stem
+    assert_allclose(scores, expected["scores"], rtol=1e-5 if is_iterated else 1e-10)
     if expected["se"]:
         assert_allclose(model.summary().coefficients["se"].dropna(), expected["se"], rtol=1e-8)
 

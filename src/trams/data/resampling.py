@@ -15,13 +15,15 @@ from trams.data.encoder import are_whole
 _MISSED = math.exp(-1)  # the chance that a bootstrap sample lacks a given row
 
 
-def _counts_rows(units: Ints, weights: Floats) -> bool:
-    return units.max() + 1 == len(units) and weights.max() > 1 and are_whole(weights)
+def _counts_rows(is_grouped: bool, weights: Floats) -> bool:
+    return not is_grouped and weights.max() > 1 and are_whole(weights)
 
 
-def hold_out(units: Ints, weights: Floats, share: float, seed: int) -> tuple[Floats, Floats]:
+def hold_out(
+    units: Ints, weights: Floats, share: float, seed: int, is_grouped: bool
+) -> tuple[Floats, Floats]:
     rng, size = np.random.default_rng(seed), int(units.max()) + 1
-    if _counts_rows(units, weights):
+    if _counts_rows(is_grouped, weights):
         held = rng.binomial(weights.astype(np.int64), share).astype(float)
     else:
         held = weights * (rng.permutation(size)[units] < math.ceil(share * size))
@@ -29,10 +31,10 @@ def hold_out(units: Ints, weights: Floats, share: float, seed: int) -> tuple[Flo
 
 
 def bootstrap(
-    units: Ints, weights: Floats, n_samples: int, rng: np.random.Generator
+    units: Ints, weights: Floats, n_samples: int, rng: np.random.Generator, is_grouped: bool
 ) -> tuple[Floats, Floats]:
     """Each (samples, rows). It is balanced: over all samples, each unit is drawn equally often."""
-    if _counts_rows(units, weights):
+    if _counts_rows(is_grouped, weights):
         missed = rng.binomial(weights.astype(np.int64), _MISSED, (n_samples, len(weights)))
         again = rng.poisson((weights - missed) * _MISSED / (1 - _MISSED))
         return weights - missed + again, missed.astype(float)
@@ -59,10 +61,10 @@ def at_most(n_rows: int, most: int) -> Ints:
     return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False))
 
 
-def fold_weights(units: Ints, weights: Floats, n_folds: int, seed: int) -> Floats:
+def fold_weights(units: Ints, weights: Floats, n_folds: int, seed: int, is_grouped: bool) -> Floats:
     """(folds, rows): what each fold holds out."""
     rng, size = np.random.default_rng(seed), int(units.max()) + 1
-    if _counts_rows(units, weights):
+    if _counts_rows(is_grouped, weights):
         return rng.multinomial(weights.astype(np.int64), np.full(n_folds, 1 / n_folds)).T.astype(
             float
         )

@@ -67,12 +67,15 @@ class LearnerSummary(Shown):
                 ]
                 for name, value in self.coefficients.items()
             ]
-            tables.append(([["Coefficients b", "estimate", *named], *lines], ""))
+            tables.append(
+                ([["Coefficients b", "estimate", *named], *lines], "Boosting gives no errors.")
+            )
         shown, total = self.usage[self.usage > 0].iloc[:_MOST_FEATURES], max(self.usage.sum(), 1)
         lines = [[str(name), f"{count / total:.1%}"] for name, count in shown.items()]
-        unused = f"{(self.usage == 0).sum()} of {len(self.usage)} features were never used."
-        tables.append(([["Feature", f"share of {self.usage.name}"], *lines], unused))
-        return Sheet(self.title, self.facts, tables)
+        unused = f"Features used: {(self.usage > 0).sum()} of {len(self.usage)}."
+        if lines:
+            tables.append(([["Feature", f"share of {self.usage.name}"], *lines], ""))
+        return Sheet(self.title, self.facts, tables, [unused])
 
 
 @dataclass(frozen=True, repr=False)

@@ -64,7 +64,9 @@ class Ensemble(Estimator):
         )
         weights = rows.spread(np.ones(len(rows.table)) if rows.weights is None else rows.weights)
         weights = np.nan_to_num(weights)
-        drawn, missed = bootstrap(units_of(table, groups), weights, self.n_members, rng)
+        drawn, missed = bootstrap(
+            units_of(table, groups), weights, self.n_members, rng, groups is not None
+        )
         seeds = rng.integers(2**31, size=self.n_members).tolist()
         if self.top is None:  # then the losses choose no members, and need not be as precise
             missed = thinned(missed, _VALIDATION_ROWS, rng)

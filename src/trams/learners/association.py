@@ -14,13 +14,20 @@ def orthonormal(columns: Floats, counts: Floats) -> Floats:
     return centred @ whitener(centred.T * counts @ centred)
 
 
+def tamed(scores: Floats, counts: Floats) -> Floats:
+    """Orthonormal scores, with wild rows drawn in so that none can carry a test by itself."""
+    sizes, q = (scores**2).sum(axis=1) * counts.sum(), scores.shape[1]
+    most = q + 8 * np.sqrt(2 * q)
+    return orthonormal(scores * np.sqrt(most / np.maximum(sizes, most))[:, None], counts)
+
+
 def association(
     scores: Floats, counts: Floats, codes: Ints, is_unordered: bool
 ) -> tuple[float, float]:
     """A p-value, and a normal deviate that ranks features where p-values underflow.
 
     The statistic is the quadratic one of `independence_test`, for `orthonormal` scores. It is
-    referred to a gamma distribution with its exact mean and variance under permutation (Mardia
+    referred to an F distribution with its exact mean and variance under permutation (Mardia
     1971), since rare levels and wild scores make the chi-squared one far too narrow.
     """
     totals = np.bincount(codes, counts).astype(float)
@@ -48,7 +55,9 @@ def association(
     both = excess(rank, totals[seen] @ leverages**2) * excess(
         q, counts @ (scores**2).sum(axis=1) ** 2
     )
-    variance += max(both, 0) / ((n + 1) * n * (n - 1) * (n - 2) * (n - 3))
-    df = 2 * mean**2 / variance
-    deviate = ((statistic / mean) ** (1 / 3) - 1 + 2 / (9 * df)) * np.sqrt(4.5 * df)
-    return float(scipy.special.chdtrc(df, statistic * df / mean)), float(deviate)
+    extra = max(both, 0) / ((n + 1) * n * (n - 1) * (n - 2) * (n - 3))
+    df, ratio = 2 * mean**2 / variance, statistic / mean
+    spare = 4 + (df + 2) / max(extra / variance, 1e-9)
+    rough = df * variance / (variance + extra)
+    deviate = (ratio ** (1 / 3) - 1 + 2 / (9 * rough)) * np.sqrt(4.5 * rough)
+    return float(scipy.special.fdtrc(df, spare, ratio * spare / (spare - 2))), float(deviate)

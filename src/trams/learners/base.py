@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from trams.core.errors import InputError, check_choice, check_count, suggestion
 from trams.core.predictor import Sample
 from trams.core.seeds import seed_of
 from trams.data.columns import Column, Labels, as_labels, holds_text, is_missing
+from trams.data.copies import merged_copies
 from trams.data.encoder import factor_columns
 from trams.data.expressions import parse, quote
 from trams.data.features import Features
@@ -42,9 +44,24 @@ class Problem:
     rows: Rows  # whose table holds the model's variables and the features'
     features: Features
     columns: Columns
-    sample: Sample
-    weights: Floats
-    units: Ints
+    sizes: Floats  # the rows' weights as they were given
+
+    @cached_property
+    def sample(self) -> Sample:
+        return self.fitted.sample(self.rows)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Which add up to what the rows are worth."""
+        return np.ones(len(self.sizes)) if self.rows.weights is None else self.rows.weights
+
+    @cached_property
+    def units(self) -> Ints:
+        return units_of(self.rows.table, self.rows.groups)
+
+    @property
+    def is_grouped(self) -> bool:
+        return self.rows.groups is not None
 
 
 @dataclass(eq=False, repr=False)
@@ -93,30 +110,23 @@ class Learner(Estimator):
             groups=groups,
             training=True,
         )
-        # No errors are reported, so the meaning of the weights only sets how much they are worth.
-        spec = self.model._spec()
-        fitted = fit_model(spec, formula, replace(rows, groups=None))[0]
-        variables = list(
-            dict.fromkeys([*formula.covariates, *(n for t in terms for n in variables_of(t))])
-        )
+        named = (name for term in terms for name in variables_of(term))
+        variables = list(dict.fromkeys([*formula.covariates, *named]))
         rows = replace(rows, table=table.take(variables, rows.positions))
         features = Features.learn(terms, rows.table)
         if not features.names:
             raise InputError("There are no features. Name columns that hold values in features=.")
+        self._places: Ints | None
+        rows, self._places = merged_copies(rows) or (rows, None)
+        sizes = np.ones(len(rows.table)) if rows.weights is None else rows.weights
+        spec = self.model._spec()
+        meaning = spec.weight_type if self._places is None else "sampling"
+        rows = replace(rows, weights=working_weights(rows.weights, meaning))
+        fitted = fit_model(spec, formula, replace(rows, groups=None))[0]
         text = tuple(name for name in variables if holds_text(rows.table[name]))
-        columns = Columns(
-            formula.response,
-            tuple(variables),
-            text,
-            self.model.formula is None and self.features is None,
-        )
-        weights = working_weights(rows.weights, spec.weight_type)
-        sample = replace(fitted.sample(rows), weights=weights)
-        weights = np.ones(len(sample)) if weights is None else weights
-        problem = Problem(
-            fitted, rows, features, columns, sample, weights, units_of(rows.table, rows.groups)
-        )
-        setattr(self, self._kept, self._learn(problem))
+        by_position = self.model.formula is None and self.features is None
+        columns = Columns(formula.response, tuple(variables), text, by_position)
+        setattr(self, self._kept, self._learn(Problem(fitted, rows, features, columns, sizes)))
         self._training: Rows | None = rows.copy()
         return self
 

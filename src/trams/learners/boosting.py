@@ -111,7 +111,11 @@ class ShiftBoosting(Learner):
 
     def _learn(self, problem: Problem) -> Booster:
         seed, table, weights = seed_of(self.random_state), problem.rows.table, problem.weights
-        held = fold_weights(problem.units, weights, self.cv, seed) if self.n_steps is None else None
+        held = (
+            fold_weights(problem.units, weights, self.cv, seed, problem.is_grouped)
+            if self.n_steps is None
+            else None
+        )
         fitted = weights[None] if held is None else weights - held
         if self.learner == "tree":
             binning = Binning.learn(problem.features, table, _BINS)
@@ -126,7 +130,12 @@ class ShiftBoosting(Learner):
                 )
             else:
                 learner = components(
-                    problem.features, table, fitted, stage.n_outputs, self.learner == "spline"
+                    problem.features,
+                    table,
+                    fitted,
+                    stage.n_outputs,
+                    self.learner == "spline",
+                    isinstance(stage, ShapeStage),
                 )
             rate = self.learning_rate or _RATES[self.learner]
             return boost(stage, learner, fitted, held, self.n_steps, rate, self.progress)
@@ -206,7 +215,8 @@ class ShiftBoosting(Learner):
         for name, stage in booster.stages.items():
             column = int(self.n_steps is None)
             facts[name.capitalize()] = (
-                f"{stage.n_steps:,} steps; {('training', 'held-out')[column]} loss from "
+                f"{stage.n_steps:,} step{'s' * (stage.n_steps != 1)}; "
+                f"{('training', 'held-out')[column]} loss from "
                 f"{stage.path[0, column]:.4f} to {stage.path[stage.n_steps, column]:.4f}"
             )
         usage = (

@@ -16,6 +16,7 @@ from trams.data.table import Table
 
 _PIECES = 16
 _SPLINE_DF = 4.0
+_TAIL = 0.005
 _LONGEST_STEP = 3.0  # in the root mean square, on the scale of h
 
 
@@ -26,11 +27,16 @@ class Expansion:
     features: Features
     centres: Floats
     spreads: Floats
+    reach: Floats  # (2, numbers): the values beyond which a function is flat
     knots: tuple[Floats, ...]  # empty where a number enters as a line
 
     @classmethod
-    def learn(cls, features: Features, table: Table, is_curved: bool) -> "Expansion":
+    def learn(cls, features: Features, table: Table, is_curved: bool, is_tame: bool) -> "Expansion":
         numbers = features.numbers(table)
+        reach = np.tile([[-np.inf], [np.inf]], numbers.shape[1])
+        if is_tame and numbers.size:
+            reach = np.nanquantile(numbers, [_TAIL, 1 - _TAIL], axis=0)
+        numbers = np.clip(numbers, *reach)
         centres, spreads = np.nanmean(numbers, axis=0), np.nanstd(numbers, axis=0)
         spreads = np.where(spreads > 1e-15 * np.abs(centres), spreads, np.inf)
         p = np.linspace(0, 1, _PIECES + 1)
@@ -39,11 +45,15 @@ class Expansion:
             features,
             centres,
             spreads,
+            reach,
             tuple(own if is_curved and len(own) > 3 else own[:0] for own in knots),
         )
 
     def blocks(self, table: Table) -> list[csr_array]:
-        blocks, numbers = [], (self.features.numbers(table) - self.centres) / self.spreads
+        blocks, numbers = (
+            [],
+            (np.clip(self.features.numbers(table), *self.reach) - self.centres) / self.spreads,
+        )
         for values, knots in zip(numbers.T, self.knots, strict=True):
             missing, columns = np.isnan(values)[:, None], np.nan_to_num(values)[:, None]
             if len(knots):  # flat beyond the training data
@@ -196,7 +206,13 @@ def _strength(values: Floats, df: float) -> float:
 
 
 def components(
-    features: Features, table: Table, weights: Floats, n_outputs: int, is_curved: bool
+    features: Features,
+    table: Table,
+    weights: Floats,
+    n_outputs: int,
+    is_curved: bool,
+    is_tame: bool,
 ) -> Components:
-    expansion = Expansion.learn(features, table, is_curved)
+    """`is_tame` holds numbers within their bulk: a line in the log of a slope would run wild."""
+    expansion = Expansion.learn(features, table, is_curved, is_tame)
     return Components(expansion, table, weights, n_outputs, _SPLINE_DF if is_curved else 1.0)

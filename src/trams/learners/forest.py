@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from trams.core.seeds import seed_of
 from trams.core.threads import in_threads
 from trams.data.encoder import are_whole
 from trams.data.features import Features
-from trams.data.resampling import hold_out
+from trams.data.resampling import at_most, hold_out
 from trams.data.response import to_response
 from trams.data.rows import Rows
 from trams.data.table import Table
@@ -34,6 +35,9 @@ _BINS = 255
 _SAMPLED = 0.632
 _ENTRIES_GROWN_TOGETHER = 20_000
 _NEIGHBOURS_FITTED_TOGETHER = 150_000
+_PILOT_ROWS = 20_000
+_JUDGING_ROWS = 1_000
+_LEAST_GAIN = 0.003  # fewer trees judge a row than will predict it, which favours large leaves
 _SPREADS_EMPHASIS = 0.5  # a change of spread is the rarer kind, and its score the noisier
 
 
@@ -47,6 +51,7 @@ class Forest:
     family: Family
     terms: Terms
     counts: Floats
+    min_samples_leaf: int
 
     @property
     def features(self) -> Features:
@@ -104,7 +109,8 @@ class TransformationForest(Learner):
     Parameters
     ----------
     n_estimators, min_samples_leaf, max_depth
-        The trees, each on 63% of the rows, and their limits.
+        The trees, each on 63% of the rows, and their limits. Left out, the leaves' size is chosen
+        out of bag.
     max_features
         How many features, or which share of them, each split tries.
     honest
@@ -157,53 +163,75 @@ class TransformationForest(Learner):
             codes,
             emphasis,
             math.ceil(self.max_features * (len(codes) if is_share else 1)),
-            self.min_samples_leaf or _leaf_size(problem, simple),
+            self.min_samples_leaf or _least_leaf(problem, simple),
             self.max_depth or 10_000,
         )
-        seed, together = seed_of(self.random_state), max(1, _ENTRIES_GROWN_TOGETHER // len(table))
+        family, seed = Family.of(fitted, self.flexibility, events), seed_of(self.random_state)
+        terms = family.terms(family.base(fitted, table), response)
+        counts = problem.weights.copy() if are_whole(problem.weights) else np.ones(len(table))
+
+        def grown(leaf: float, weights: Floats) -> tuple[Forest, Ints]:
+            own = replace(grower, least_weight=leaf)
+            trees, members, in_bag = self._grow(problem, own, weights, seed)
+            parts = binning, trees, members, family, terms, counts, round(leaf)
+            return Forest(problem.columns, fitted, *parts), in_bag
+
+        leaf, found = grower.least_weight, None
+        if self.min_samples_leaf is None:
+            leaf, found = self._best_leaf(problem, codes, leaf, grown)
+        forest, self._in_bag = found or grown(leaf, problem.weights)
+        return forest
+
+    def _grow(
+        self, problem: Problem, grower: Grower, weights: Floats, seed: int
+    ) -> tuple[Trees, Members, Ints]:
+        """Also gives, as packed bits, the rows that each tree drew."""
+        together = max(1, _ENTRIES_GROWN_TOGETHER // len(weights))
+
+        def parted(own: Floats, share: float, seed: int) -> tuple[Floats, Floats]:
+            return hold_out(problem.units, own, share, seed, problem.is_grouped)
 
         def grow(first: int) -> tuple[Trees, Members, Ints]:
             rng = np.random.default_rng([seed, first])
             seeds = rng.integers(2**31, size=(min(together, self.n_estimators - first), 2))
-            samples = [
-                hold_out(problem.units, problem.weights, _SAMPLED, own)[1] for own in seeds[:, 0]
-            ]
+            samples = [parted(weights, _SAMPLED, own)[1] for own in seeds[:, 0]]
             in_bag = np.packbits(np.array(samples) > 0, axis=1)
             if not self.honest:
                 return *grower.grow(samples, rng), in_bag
-            halves = [
-                hold_out(problem.units, own, 0.5, s)
-                for own, s in zip(samples, seeds[:, 1], strict=True)
-            ]
-            trees, filling = (
-                grower.grow([own for own, _ in halves], rng)[0],
-                np.array([own for _, own in halves]),
-            )
-            leaves, found = trees.leaves(binning, codes), filling.nonzero()
+            halves = np.array([*map(parted, samples, repeat(0.5), seeds[:, 1])])
+            trees, found = grower.grow(list(halves[:, 0]), rng)[0], halves[:, 1].nonzero()
+            leaves = trees.leaves(grower.binning, grower.codes)[found]
             return (
                 trees,
-                Members.of(leaves[found], found[1], filling[found], len(trees.nodes)),
+                Members.of(leaves, found[1], halves[:, 1][found], len(trees.nodes)),
                 in_bag,
             )
 
-        parts = in_threads(
-            grow, range(0, self.n_estimators, together), self.n_jobs, self.progress, "batch"
-        )
+        firsts = range(0, self.n_estimators, together)
+        parts = in_threads(grow, firsts, self.n_jobs, self.progress, "batch")
         trees, members, in_bag = map(list, zip(*parts, strict=True))
-        self._in_bag = np.concatenate(in_bag)
-        family = Family.of(fitted, self.flexibility, events)
-        terms = family.terms(family.base(fitted, table), response)
-        counts = problem.weights.copy() if are_whole(problem.weights) else np.ones(len(table))
-        return Forest(
-            problem.columns,
-            fitted,
-            binning,
-            Trees.joined(trees, binning),
-            Members.joined(members),
-            family,
-            terms,
-            counts,
-        )
+        return Trees.joined(trees, grower.binning), Members.joined(members), np.concatenate(in_bag)
+
+    def _best_leaf(
+        self, problem: Problem, codes: Codes, leaf: float, grown: Callable[..., tuple[Forest, Ints]]
+    ) -> tuple[float, tuple[Forest, Ints] | None]:
+        """Triple it while the out-of-bag score gains. Also its forest, if that had all rows."""
+        drawn = at_most(len(problem.weights), _PILOT_ROWS)
+        weights, judges = np.zeros(len(problem.weights)), drawn[at_most(len(drawn), _JUDGING_ROWS)]
+        weights[drawn] = problem.weights[drawn]
+        response, table = problem.sample.response.take(judges), problem.rows.table.only(judges)
+
+        def scored(leaf: float) -> tuple[float, tuple[Forest, Ints]]:
+            forest, in_bag = grown(leaf, weights)
+            used, base = _left_out(in_bag, judges), forest.family.base(forest.fitted, table)
+            params = forest.local_fits(codes[:, judges], used, self.n_jobs, False)
+            scores = forest.family.distribution(base, params).log_likelihood(response)
+            return float(np.average(scores, weights=weights[judges])), (forest, in_bag)
+
+        best = scored(leaf)
+        while 12 * leaf < weights.sum() and (trial := scored(3 * leaf))[0] > best[0] + _LEAST_GAIN:
+            leaf, best = 3 * leaf, trial
+        return leaf, best[1] if len(drawn) == len(weights) else None
 
     def _local(self, table: Table, used: Bools | None = None) -> Floats:
         forest = self._learned
@@ -228,12 +256,13 @@ class TransformationForest(Learner):
             raise InputError(
                 "A loaded forest holds no features of its training rows. Score new rows."
             )
-        return (self._in_bag[:, kept // 8] >> (7 - kept % 8) & 1) == 0
+        return _left_out(self._in_bag, kept)
 
     def oob_distribution(self) -> Distribution:
         """Of the training rows that were used, each from the trees that did not draw it."""
         used = self._out_of_bag(np.arange(len(self._learned.counts)))
-        return self._distribution(self._whole(None), used)
+        distribution = self._distribution(self._whole(None), used)
+        return distribution if self._places is None else distribution[self._places]
 
     def oob_score(self) -> float:
         """The training rows' mean log-likelihood, each under the trees that did not draw it."""
@@ -243,7 +272,7 @@ class TransformationForest(Learner):
         scores = self._scores_for_importance(rows, kept, True)(rows.table)
         known = ~np.isnan(scores)
         if not known.any():
-            raise InputError("Every tree drew every row. Grow more trees, or score new rows.")
+            raise InputError("Every tree drew every row. Score new rows instead.")
         return float(
             np.average(scores[known], weights=None if rows.weights is None else rows.weights[known])
         )
@@ -268,13 +297,18 @@ class TransformationForest(Learner):
         n_trees, n_leaves = len(forest.trees.roots), np.count_nonzero(features == LEAF)
         kind = " honest" * self.honest
         trees = f"{n_trees:,}{kind}, with {n_leaves / n_trees:,.0f} leaves on average"
+        trees += f", of at least {forest.min_samples_leaf:,} rows"
         splits = np.bincount(features[features != LEAF], minlength=len(forest.features.names))
         return LearnerSummary.of(
             "Transformation forest", self.model, forest, {"Trees": trees}, ("splits", splits)
         )
 
 
-def _leaf_size(problem: Problem, family: Family) -> int:
+def _left_out(in_bag: Ints, rows: Ints) -> Bools:
+    return (in_bag[:, rows // 8] >> (7 - rows % 8) & 1) == 0
+
+
+def _least_leaf(problem: Problem, family: Family) -> int:
     """Censored and discrete rows say less, and each coefficient needs rows of its own."""
     observed = problem.sample.response.observed
     is_sharp = np.isfinite(observed.lower) & np.isfinite(observed.upper)

@@ -13,7 +13,7 @@ from trams.core.start import opened
 from trams.data.encoder import are_whole
 from trams.data.features import Features
 from trams.inference.covariance import Information, information_at
-from trams.learners.association import association, orthonormal
+from trams.learners.association import association, orthonormal, tamed
 from trams.learners.base import Problem, driving
 from trams.learners.batch import Batch
 from trams.learners.binning import Binning
@@ -86,7 +86,7 @@ class Partitioner:
                 params, weights, is_shrunk = self._refit(rows, weights, params)
             pvalue, split = self._split(rows, params) if depth < self.max_depth else (np.nan, None)
             nodes.append(
-                Node(rule, depth, float(problem.weights[rows].sum()), params, is_shrunk, pvalue)
+                Node(rule, depth, float(problem.sizes[rows].sum()), params, is_shrunk, pvalue)
             )
             lines.append([LEAF] * 4)
             if split is None:
@@ -176,8 +176,9 @@ class Partitioner:
         scores, counts = self._scores(rows, params)
         if not scores.shape[1]:
             return np.nan, None
+        tested = tamed(scores, counts)
         tests = [
-            association(scores, counts, own[rows], kind)
+            association(tested, counts, own[rows], kind)
             for own, kind in zip(self.codes, binning.is_unordered, strict=True)
         ]
         pvalues, deviates = np.array(tests).T

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from trams.core.arrays import Floats
+from trams.core.arrays import Floats, Ints
 from trams.core.estimation import estimate
 from trams.core.response import Kind
 from trams.core.row_likelihood import row_terms
@@ -23,8 +23,9 @@ from trams.models.fitted import Fitted
 from trams.models.results import evidence_of
 
 _REFITTED_ROWS = 10_000  # between the steps; the last refit takes all
+_BLOCK_ROWS = 5_000  # whose temporaries stay in the cache
 _LEAST_CURVATURE = 1e-3
-MOST_LOG_SLOPE = 5.0
+_LOG_SLOPES = -2.0, 5.0  # a far flatter tail would have no useful mean
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class ShiftStage:
                     * scale[rows]
                     * (basis.axis.slope(own.lower) if kind is Kind.EXACT else 1.0)
                 )
-            place = slice(None) if len(rows) == len(sample) else rows
+            place = _as_slice(rows)
             self._parts.append((kind, sign, place, scale[rows] * value + shift[rows], rise))
 
     @np.errstate(all="ignore")
@@ -161,12 +162,13 @@ class ShapeStage:
             (
                 kind,
                 -1.0 if term else 1.0,
-                rows,
+                _as_slice(rows),
                 self._terms.design[term, rows].transpose(1, 2, 0).copy(),
             )
             for term, kinds in enumerate(self._terms.kinds)
             for code, kind in enumerate(KINDS)
-            if len(rows := np.flatnonzero(kinds == code))
+            if len(found := np.flatnonzero(kinds == code))
+            for rows in np.array_split(found, 1 + len(found) // _BLOCK_ROWS)
         ]
         self._constant = 0.0
         found = self.derivatives(np.zeros((1, self.n_outputs, len(location))), None).loglik[0]
@@ -181,23 +183,25 @@ class ShapeStage:
     def derivatives(self, values: Floats, judges: Floats | None) -> Derivatives:
         family, waves = self.family, cosine_waves(len(self.family.knots))
         loglik, (gradient, curvature) = np.zeros(values[:, 0].shape), np.zeros((2, *values.shape))
-        slopes = slopes_of(values, self.params[family.slopes])
         rest = np.r_[self.params, 1.0]
         rest[family.slopes] = 0
         for kind, sign, rows, design in self._parts:
-            parts = slopes[:, None, :, rows] * design[:, family.slopes]  # (folds, 2, slopes, rows)
-            h, rise = (parts.sum(axis=2) + rest @ design).swapaxes(0, 1)
-            terms = row_terms(self._link, kind, h + values[:, 0, rows], rise)
-            by_h, by_rise = np.pad(waves @ parts, ((0, 0), (0, 0), (1, 0), (0, 0))).swapaxes(0, 1)
-            by_h[:, 0] = 1
-            first, second = terms.d_h[:, None] * by_h, terms.d_hh[:, None] * by_h**2
+            own = values[:, :, rows]
+            slopes = slopes_of(own, self.params[family.slopes])
+            # The first wave is flat, so its derivative is the slopes' whole part in h or the rise.
+            by_h, by_rise = (waves @ (slopes * lines[family.slopes]) for lines in design)
+            h, rise = by_h[:, 0] + rest @ design[0] + own[:, 0], by_rise[:, 0] + rest @ design[1]
+            terms = row_terms(self._link, kind, h, rise)
+            first, second = np.empty((2, *own.shape))
+            first[:, 0], first[:, 1:] = terms.d_h, terms.d_h[:, None] * by_h
+            second[:, 0], second[:, 1:] = terms.d_hh, terms.d_hh[:, None] * by_h**2
             if terms.d_r is not None:
-                first += terms.d_r[:, None] * by_rise
-                second += terms.d_rr[:, None] * by_rise**2
+                first[:, 1:] += terms.d_r[:, None] * by_rise
+                second[:, 1:] += terms.d_rr[:, None] * by_rise**2
             if terms.d_hr is not None:
-                second += 2 * terms.d_hr[:, None] * by_h * by_rise
+                second[:, 1:] += 2 * terms.d_hr[:, None] * by_h * by_rise
             loglik[:, rows] += sign * terms.value
-            gradient[:, :, rows] += sign * first
+            gradient[:, :, rows] += first if sign > 0 else -first
             if sign > 0:
                 curvature[:, :, rows] = np.maximum(-second, _LEAST_CURVATURE)
         return Derivatives(loglik + self._constant, gradient, curvature)
@@ -222,6 +226,11 @@ class ShapeStage:
         self.params = batch.maximise()[0]
 
 
+def _as_slice(rows: Ints) -> Ints | slice:
+    """Increasing rows with no gap, which then need no copy."""
+    return slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows
+
+
 def cosine_waves(size: int) -> Floats:
     return np.cos(np.pi * np.outer(np.arange(size), np.arange(size) + 0.5) / max(size, 1))
 
@@ -229,4 +238,4 @@ def cosine_waves(size: int) -> Floats:
 def slopes_of(values: Any, shared: Floats) -> Floats:
     """(..., slopes, rows), from values of shape (..., outputs, rows)."""
     logs = cosine_waves(len(shared)).T @ values[..., 1:, :]
-    return shared[:, None] * np.exp(np.clip(logs, -MOST_LOG_SLOPE, MOST_LOG_SLOPE))
+    return shared[:, None] * np.exp(np.clip(logs, *_LOG_SLOPES))
