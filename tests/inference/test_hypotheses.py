@@ -128,6 +128,7 @@ def test_sampling_weights_take_the_sandwich_and_refuse_likelihood_ratios(data):
         trams.Lm("y ~ x").fit(data, sample_weight="z").confint("score")
 
 
+@pytest.mark.filterwarnings("ignore:The inplace keyword")
 def test_groups_cluster_the_sandwich_and_rows_stay_aligned(data):
     data["site"], data.loc[::7, "x"] = np.arange(len(data)) % 30, np.nan
     model, complete = trams.Lm("y ~ x").fit(data, groups="site"), data.dropna(subset="x")
