@@ -11,29 +11,24 @@ import pandas as pd
 from sklearn.base import clone
 
 from trams.core.arrays import Bools, Floats, Ints
-from trams.core.errors import InputError, check_choice, check_count, suggestion
+from trams.core.errors import InputError, suggestion
 from trams.core.predictor import Sample
-from trams.core.seeds import seed_of
-from trams.data.columns import Column, Labels, as_labels, holds_text, is_missing
+from trams.data.columns import Column, Labels, holds_text
 from trams.data.copies import merged_copies
 from trams.data.encoder import factor_columns
 from trams.data.expressions import parse, quote
 from trams.data.features import Features
 from trams.data.formula import Formula, Term, parse_formula, variables_of
 from trams.data.outcome import Outcome
-from trams.data.profiles import quantiles_of
-from trams.data.resampling import at_most
 from trams.data.rows import Rows, select_rows, units_of
 from trams.data.table import Table
+from trams.learners import explanations
 from trams.learners.family import Family
 from trams.models import hypotheses
 from trams.models.base import Columns, Estimator
 from trams.models.estimator import LinearEstimator
 from trams.models.fitted import Fitted
 from trams.models.fitting import fit_model, working_weights
-
-_EXPLAINED_ROWS = 2_000
-_AVERAGED_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -232,24 +227,7 @@ class Learner(Estimator):
         self, data: Any = None, y: Any = None, *, n_repeats: int = 1, random_state: Any = 0
     ) -> pd.DataFrame:
         """How far the log score falls when a feature is shuffled, on up to 2,000 rows."""
-        check_count("n_repeats", n_repeats, most=1000)
-        rows, rng = self._rows(data, y), np.random.default_rng(seed_of(random_state))
-        kept = at_most(len(rows.table), _EXPLAINED_ROWS)
-        table, scores = rows.table.only(kept), self._scores_for_importance(rows, kept, data is None)
-        usual, lines = scores(table), {}
-        known = np.flatnonzero(np.isfinite(usual))
-        weights = np.ones(len(known)) if rows.weights is None else rows.weights[kept[known]]
-        for name in self._learned.features.variables:
-            shuffled = (
-                table.replacing(name, table[name][rng.permutation(len(kept))])
-                for _ in range(n_repeats)
-            )
-            falls = np.nan_to_num(usual - np.mean([scores(own) for own in shuffled], axis=0))[known]
-            mean = np.average(falls, weights=weights)
-            lines[name] = mean, np.linalg.norm((falls - mean) * weights) / weights.sum()
-        return pd.DataFrame.from_dict(lines, "index", columns=["importance", "se"]).sort_values(
-            "importance", ascending=False
-        )
+        return explanations.permutation_importance(self, data, y, n_repeats, random_state)
 
     def partial_dependence(
         self, feature: str, statistic: Any = "median", data: Any = None, *, values: Any = None
@@ -259,45 +237,7 @@ class Learner(Estimator):
         `statistic` is "median", "mean", "risk", the name of a coefficient, or a function that turns
         the rows' distributions into a number for each.
         """
-        check_choice("feature", feature, self._columns.variables)
-        whole, names = self._whole(data), self._learned.fitted.encoder.shift.names
-        if not callable(statistic):
-            check_choice("statistic", statistic, ["median", "mean", "risk", *names])
-        column = whole[feature]
-        if values is None:
-            values = as_labels(column).without_unused().levels
-            if not isinstance(column, Labels) and len(values) > 20:
-                values = np.unique(
-                    quantiles_of(column.values[~is_missing(column)], np.linspace(0.025, 0.975, 20))
-                )
-        rows = at_most(len(whole), _AVERAGED_ROWS)
-        grid = whole.only(np.tile(rows, len(values))).replacing(
-            feature, pd.Series(np.repeat(list(values), len(rows)))
-        )  # type: ignore[arg-type]
-        if not callable(statistic) and statistic in names:
-            found = self._coefficients(grid)[:, names.index(statistic)]
-        else:
-            distribution = self.predict_distribution(grid)
-            found = (
-                statistic(distribution)
-                if callable(statistic)
-                else getattr(distribution, statistic)()
-            )
-        if np.shape(found) != (len(grid),) or np.asarray(found).dtype.kind not in "biuf":
-            raise InputError(
-                "The statistic must give one number for each row, as lambda d: d.sf(y) does."
-            )
-        weights = self._training.weights if data is None and self._training else None
-        means = np.ma.average(
-            np.ma.masked_where(np.isnan(found), found).reshape(len(values), -1),
-            1,
-            None if weights is None else weights[rows],
-        )
-        return pd.Series(
-            np.ma.filled(means, np.nan),
-            pd.Index(values, name=feature),
-            name=None if callable(statistic) else statistic,
-        )
+        return explanations.partial_dependence(self, feature, statistic, data, values)
 
 
 def driving(split_on: Any, fitted: Fitted, family: Family) -> Bools:
