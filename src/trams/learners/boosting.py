@@ -135,7 +135,7 @@ class ShiftBoosting(Learner):
                     fitted,
                     stage.n_outputs,
                     self.learner == "spline",
-                    isinstance(stage, ShapeStage),
+                    isinstance(self, ConditionalBoosting),
                 )
             rate = self.learning_rate or _RATES[self.learner]
             return boost(stage, learner, fitted, held, self.n_steps, rate, self.progress)
