@@ -100,7 +100,8 @@ def on_simulated() -> None:
 def growth() -> None:
     for n_rows in (10_000, 100_000, 1_000_000):
         data = simulate(n_rows)
-        model = forest(RESPONSES["censored"], features=COVARIATES).set_params(n_jobs=2)
+        model = forest(RESPONSES["censored"], features=COVARIATES, min_samples_leaf=20)
+        model.set_params(n_jobs=2)
         seconds = best_of(1, lambda model=model, data=data: model.fit(data))[0]
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
         per_unit = 1e6 * seconds / (n_rows * np.log2(n_rows))

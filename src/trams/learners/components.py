@@ -213,6 +213,6 @@ def components(
     is_curved: bool,
     is_tame: bool,
 ) -> Components:
-    """`is_tame` holds numbers within their bulk: together, lines in h and its log slopes run wild."""
+    """`is_tame` holds numbers within their bulk: lines in both h and its slopes run wild."""
     expansion = Expansion.learn(features, table, is_curved, is_tame)
     return Components(expansion, table, weights, n_outputs, _SPLINE_DF if is_curved else 1.0)
