@@ -1,6 +1,8 @@
 """The distribution F(scale · a(y)ᵀθ + shift), with parameters for each row."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -127,19 +129,21 @@ class TransformedDistribution(Distribution):
         y = self._axis.inverse(self.basis.invert(baseline, self.theta, self.curve[:, None]))
         return np.maximum(np.ceil(y * (1 - 1e-13)), 0.0) if self.domain.kind == "count" else y
 
+    def _row_arguments(
+        self, response: Response
+    ) -> Iterator[tuple[Kind, float, Ints, Floats, Floats | None]]:
+        """For each of the response's terms: its kind, sign and rows, and their h and rise."""
+        for kind, rows, bounds, sign in response.terms():
+            own, scale = bounds.take(rows), self.scale[rows]
+            at = partial(self.basis.evaluate, theta=self.theta, curve=self.curve[rows])
+            value, rise = self.basis.bound_terms(kind, own, at)
+            if rise is not None:
+                rise = scale * rise * (self._axis.slope(own.lower) if kind is Kind.EXACT else 1.0)
+            yield kind, sign, rows, scale * value + self.shift[rows], rise
+
     @np.errstate(all="ignore")
     def log_likelihood(self, response: Response) -> Floats:
         total = 0 * self.shift
-        for kind, rows, bounds, sign in response.terms():
-            own, scale = bounds.take(rows), self.scale[rows]
-            value, rise = self.basis.bound_terms(
-                kind,
-                own,
-                lambda t, rows=rows: self.basis.evaluate(t, self.theta, self.curve[rows]),  # type: ignore[misc]
-            )
-            if rise is not None:
-                rise = scale * rise * (self._axis.slope(own.lower) if kind is Kind.EXACT else 1.0)
-            total[rows] += (
-                sign * row_terms(self.link, kind, scale * value + self.shift[rows], rise).value
-            )
+        for kind, sign, rows, h, rise in self._row_arguments(response):
+            total[rows] += sign * row_terms(self.link, kind, h, rise).value
         return total

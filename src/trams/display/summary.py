@@ -13,6 +13,7 @@ from trams.display.text import p_equals
 from trams.inference.chi_squared import ChiSquaredTest
 from trams.models import results
 from trams.models.fitted import Fitted
+from trams.models.hypotheses import wald_test
 
 
 @dataclass(frozen=True, repr=False)
@@ -124,11 +125,7 @@ def _joint_test(fitted: Fitted) -> ChiSquaredTest | None:
     ratio, n_theta = results.evidence_of(fitted).likelihood_ratio, fitted.predictor.n_theta
     if ratio:
         return ChiSquaredTest("Likelihood-ratio", ratio.statistic, ratio.df)
-    free = fitted.free[n_theta:]
-    if not free.any():
-        return None
-    covariance = results.coefficient_covariance(fitted)[np.ix_(free, free)]
-    return ChiSquaredTest.of("Wald", fitted.values[n_theta:][free], covariance)
+    return wald_test(fitted) if fitted.free[n_theta:].any() else None
 
 
 def _classical(fitted: Fitted, level: float) -> tuple[str | None, pd.DataFrame | None]:

@@ -96,6 +96,7 @@ class ShiftBoosting(Learner):
 
     _kept = "booster_"
     _title: ClassVar[str] = "Shift boosting"
+    _is_tame: ClassVar[bool] = False  # whether lines are flat beyond the bulk of a feature
 
     def _check_options_of_fit(self) -> None:
         check_choice("learner", self.learner, _RATES)
@@ -135,7 +136,7 @@ class ShiftBoosting(Learner):
                     fitted,
                     stage.n_outputs,
                     self.learner == "spline",
-                    isinstance(self, ConditionalBoosting),
+                    self._is_tame,
                 )
             rate = self.learning_rate or _RATES[self.learner]
             return boost(stage, learner, fitted, held, self.n_steps, rate, self.progress)
@@ -237,6 +238,7 @@ class ConditionalBoosting(ShiftBoosting):
     flexibility: int = 3
 
     _title: ClassVar[str] = "Conditional boosting"
+    _is_tame: ClassVar[bool] = True
 
     def _check_options_of_fit(self) -> None:
         super()._check_options_of_fit()

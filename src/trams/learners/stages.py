@@ -5,7 +5,6 @@ from each row's value in the fold that holds it out, so that overfitting does no
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from trams.core.estimation import estimate
 from trams.core.response import Kind
 from trams.core.row_likelihood import row_terms
 from trams.core.start import opened
+from trams.core.transformed import TransformedDistribution
 from trams.data.resampling import at_most
 from trams.learners.base import Problem
 from trams.learners.batch import Batch
@@ -45,28 +45,20 @@ class ShiftStage:
         self._free = evidence_of(fitted).information.free
         is_tied = not fitted.free.all() or fitted.encoder.offsets or fitted.domain.is_discrete
         self._stretches, self._stretch = not is_tied, 1.0
-        self.params, self._parts = fitted.params, []  # type: ignore[var-annotated]
+        self.params = fitted.params
         self._prepare()
 
     @np.errstate(all="ignore")
     def _prepare(self) -> None:
         """h and its rise without the boosted values."""
-        predictor, sample = self.problem.fitted.predictor, self.problem.sample
-        theta, curve, shift, scale = predictor.row_parameters(self.params, sample.covariates)
-        basis, self._parts = predictor.basis, []
-        for kind, rows, bounds, sign in sample.response.terms():
-            own = bounds.take(rows)
-            value, rise = basis.bound_terms(
-                kind, own, partial(basis.evaluate, theta=theta, curve=curve[rows])
-            )
-            if rise is not None:
-                rise = (
-                    rise
-                    * scale[rows]
-                    * (basis.axis.slope(own.lower) if kind is Kind.EXACT else 1.0)
-                )
-            place = _as_slice(rows)
-            self._parts.append((kind, sign, place, scale[rows] * value + shift[rows], rise))
+        fitted, sample = self.problem.fitted, self.problem.sample
+        predictor, held = fitted.predictor, np.zeros(len(sample), bool)
+        by_row = predictor.row_parameters(self.params, sample.covariates)
+        own = TransformedDistribution(predictor.link, predictor.basis, fitted.domain, *by_row, held)
+        self._parts = [
+            (kind, sign, _as_slice(rows), h, rise)
+            for kind, sign, rows, h, rise in own._row_arguments(sample.response)
+        ]
 
     @np.errstate(all="ignore")
     def derivatives(self, values: Floats, judges: Floats | None) -> Derivatives:
@@ -75,7 +67,8 @@ class ShiftStage:
         pull = bend = 0.0
         for kind, sign, rows, h, rise in self._parts:
             h = h + values[:, 0, rows]
-            rise = np.broadcast_to(rise, h.shape) if kind is Kind.INTERVAL else rise
+            if rise is not None and kind is Kind.INTERVAL:
+                rise = np.broadcast_to(rise, h.shape)
             terms, add = (
                 row_terms(self.problem.fitted.predictor.link, kind, h, rise),
                 np.add if sign > 0 else np.subtract,
@@ -117,7 +110,7 @@ class ShiftStage:
         predictor, given = fitted.predictor, sample.covariates.offset
         offset = predictor.sign * values[0] + (0 if given is None else given)
         sample = replace(sample, covariates=replace(sample.covariates, offset=offset))
-        smoothing = evidence_of(fitted).smoothing
+        smoothing: float | None = evidence_of(fitted).smoothing or 0.0
         if not is_last:
             sample = sample.take(
                 at_most(len(sample), max(_REFITTED_ROWS, 200 * predictor.n_params))
@@ -125,13 +118,12 @@ class ShiftStage:
         elif smoothing:
             smoothing = fitted.spec.smoothing
         start = opened(predictor, self.params, self._free)
-        is_penalised = evidence_of(fitted).smoothing is not None
         result = estimate(
             predictor,
             sample,
             start,
             self._free,
-            smoothing=smoothing if is_penalised else 0.0,
+            smoothing=smoothing,
             max_iter=fitted.spec.max_iter if is_last else 12,
         )
         solution = result.solution

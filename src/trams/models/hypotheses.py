@@ -60,6 +60,12 @@ def null_values(fitted: Fitted, hypothesis: Any) -> tuple[Ints, Floats]:
     return tested, values[tested]
 
 
+def wald_test(fitted: Fitted, hypothesis: Any = None, vcov: Any = None) -> ChiSquaredTest:
+    tested, values = null_values(fitted, hypothesis)
+    covariance = results.coefficient_covariance(fitted, vcov)[np.ix_(tested, tested)]
+    return ChiSquaredTest.of("Wald", fitted.coefficients[tested] - values, covariance)
+
+
 def check_likelihood_holds(fitted: Fitted) -> None:
     if results.information_of(fitted).meat is not None:
         raise InputError(

@@ -177,9 +177,7 @@ class InferenceMethods(Estimator):
         fitted = self._fitted
         if method != "wald":
             return hypotheses.refitted_test(fitted, self._optimum(data, beside), hypothesis, method)
-        tested, values = hypotheses.null_values(fitted, hypothesis)
-        covariance = results.coefficient_covariance(fitted, vcov)[np.ix_(tested, tested)]
-        return ChiSquaredTest.of("Wald", fitted.coefficients[tested] - values, covariance)
+        return hypotheses.wald_test(fitted, hypothesis, vcov)
 
     def contrast(
         self,
