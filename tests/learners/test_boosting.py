@@ -142,3 +142,10 @@ def test_plots_show_the_path_the_selection_and_the_dependence(draw):
     assert_allclose(line.get_ydata(), booster.partial_dependence("kind"))
     with pytest.raises(trams.InputError, match="held-out rows"):
         booster.permutation_importance()
+
+
+@pytest.mark.parametrize("kind", [trams.TransformationForest, ShiftBoosting])
+@pytest.mark.parametrize("progress", [True, False])
+def test_progress_shows_a_bar_only_if_asked(draw, capsys, kind, progress):
+    kind(trams.Lm("y ~ 1"), random_state=0, progress=progress).fit(draw(100, lambda d, e: e))
+    assert bool(capsys.readouterr().err) == progress
