@@ -40,6 +40,8 @@ def simulated(n=300, seed=0):
             "label": pd.Categorical.from_codes(
                 np.digitize(latent, [-0.5, 1]), ["low", "mid", "high"], ordered=True
             ),
+            "site": np.digitize(latent + 3 * rng.normal(size=n), np.linspace(-5, 5, 11)),
+            "cause": event * rng.integers(1, 3, n),
         }
     )
 

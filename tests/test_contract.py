@@ -79,6 +79,17 @@ ESTIMATORS |= {
         trams.TransformationTree(trams.Lm("y ~ x"), FEATURES), 2, None, 0
     ),
 }
+ESTIMATORS |= {
+    "mixed-lm": trams.Lm("y ~ x + (x | site)"),
+    "mixed-frailty": trams.Coxph("Surv(entry, time, event) ~ x + (1 | site)"),
+    "mixed-crossed": trams.Polr("grade ~ x + (1 | site) + (1 | group)"),
+    "smooth": trams.Colr("Interval(lower, upper) ~ s(x) + s(z):group"),
+    "lasso": trams.Lasso(trams.Coxph("Surv(entry, time, event) ~ x"), FEATURES, alphas=10),
+    "ridge": trams.Ridge(trams.Polr("label ~ x + z * group"), unpenalised="x", alpha=0.1, alphas=3),
+    "elastic-net": trams.ElasticNet(trams.Lm("y ~ x | z"), FEATURES, alphas=10),
+    "competing": trams.CompetingRisks(trams.Coxph("Surv(entry, time, cause) ~ x")),
+    "conformal": trams.Conformal(trams.Lm("y ~ x + group")),
+}
 if HAS_TORCH := bool(importlib.util.find_spec("torch")):
     QUICK = {"max_epochs": 12, "linear": "x", "random_state": 0}
     ESTIMATORS |= {
@@ -122,7 +133,8 @@ def is_randomised(model):
 def test_every_public_estimator_is_listed():
     public = {getattr(trams, name) for name in trams.__all__}
     public |= {getattr(trams.deep, name) for name in trams.deep.__all__} if HAS_TORCH else set()
-    assert {item for item in public if hasattr(item, "fit")} == set(map(type, ESTIMATORS.values()))
+    of_one_response = {item for item in public if hasattr(item, "fit")} - {trams.Multivariate}
+    assert of_one_response == set(map(type, ESTIMATORS.values()))
 
 
 def test_clone_is_unfitted_and_refits_alike(model):
@@ -244,7 +256,7 @@ def test_incomplete_rows_come_back_as_nan(model):
 
 
 def test_prediction_needs_no_response_and_no_other_rows(model):
-    alone = model.predict_distribution(NEW[["x", "z", "group"]][5:6])
+    alone = model.predict_distribution(NEW[["x", "z", "group", "site"]][5:6])
     at = model.predict(NEW)[5]
     assert_allclose(alone.cdf(at), model.predict_distribution(NEW).cdf(at)[5], rtol=1e-5)
     assert len(model.predict(NEW[:0])) == 0

@@ -19,15 +19,20 @@ if TYPE_CHECKING:
     from trams.core.distribution import Distribution
     from trams.data.outcome import Count, Interval, Surv
     from trams.evaluation.compare import compare
+    from trams.evaluation.conformal import Conformal
     from trams.evaluation.ensemble import Ensemble
     from trams.evaluation.synthetic import semi_synthetic
+    from trams.inference.aalen_johansen import aalen_johansen
     from trams.inference.independence import independence_test
     from trams.inference.maxstat import maxstat_test
     from trams.inference.nonparametric import ecdf, kaplan_meier, turnbull
     from trams.learners.boosting import ConditionalBoosting, ShiftBoosting
     from trams.learners.forest import TransformationForest
+    from trams.learners.penalised import ElasticNet, Lasso, Ridge
     from trams.learners.tree import TransformationTree
+    from trams.models.competing import CompetingRisks
     from trams.models.likelihood_ratio import lr_test
+    from trams.models.multivariate import Multivariate
     from trams.models.named import (
         BoxCox,
         Colr,
@@ -45,21 +50,27 @@ __version__ = "0.1.0"
 __all__ = [
     "BoxCox",
     "Colr",
+    "CompetingRisks",
     "ConditionalBoosting",
+    "Conformal",
     "ConvergenceError",
     "Count",
     "Coxph",
     "Distribution",
+    "ElasticNet",
     "Ensemble",
     "FormulaError",
     "InputError",
     "Interval",
+    "Lasso",
     "Lehmann",
     "Lm",
     "MissingExtraError",
     "ModelFileError",
+    "Multivariate",
     "NoFiniteEstimateError",
     "Polr",
+    "Ridge",
     "ShiftBoosting",
     "Surv",
     "Survreg",
@@ -67,6 +78,7 @@ __all__ = [
     "TransformationModel",
     "TransformationTree",
     "UnseenLevelError",
+    "aalen_johansen",
     "compare",
     "ecdf",
     "independence_test",
@@ -89,6 +101,13 @@ _HOMES = {
     "TransformationTree": "learners.tree",
     "TransformationForest": "learners.forest",
     **dict.fromkeys(("ShiftBoosting", "ConditionalBoosting"), "learners.boosting"),
+    "Lasso": "learners.penalised",
+    "Ridge": "learners.penalised",
+    "ElasticNet": "learners.penalised",
+    "Conformal": "evaluation.conformal",
+    "CompetingRisks": "models.competing",
+    "Multivariate": "models.multivariate",
+    "aalen_johansen": "inference.aalen_johansen",
     "load": "storage.model_file",
     "independence_test": "inference.independence",
     "maxstat_test": "inference.maxstat",

@@ -21,7 +21,7 @@ from trams.data.outcome import Outcome, outcome_of_argument
 from trams.evaluation import calibration as _calibration
 from trams.evaluation import squared_errors
 from trams.evaluation.censoring import Times, inverse
-from trams.evaluation.concordance import Pairs, antolini, ranks_of
+from trams.evaluation.concordance import Pairs, antolini, ranks_of, wolbers
 from trams.evaluation.held_out import (
     Tally,
     checked_distribution,
@@ -37,6 +37,7 @@ __all__ = [
     "concordance",
     "crps",
     "d_calibration",
+    "incidence_concordance",
     "integrated_brier_score",
     "log_score",
     "pit",
@@ -59,7 +60,7 @@ def crps(
     Under censoring it ends at `horizon`, by default the 90% quantile of the observed times.
     """
     distribution, response = complete_rows(distribution, y)
-    reference = _reference(censoring, response)
+    reference = _reference(censoring, response, distribution)
     return float(squared_errors.proper_crps(distribution, response, reference, horizon).mean())
 
 
@@ -74,19 +75,32 @@ def survival_crps(distribution: Distribution, y: Any, *, horizon: float = np.inf
 
 
 def brier_score(
-    distribution: Distribution, y: Any, times: ArrayLike, *, censoring: Any = None
+    distribution: Distribution,
+    y: Any,
+    times: ArrayLike,
+    *,
+    cause: Any = None,
+    censoring: Any = None,
 ) -> Any:
-    """The mean squared error of P(Y > t), at one time or at each of several. Lower is better."""
+    """The mean squared error of P(Y > t), at one time or at each of several. Lower is better.
+
+    Under competing risks it is that of a `cause`'s incidence, or else of any event's.
+    """
     distribution, response = complete_rows(distribution, y)
     at = _finite(times, "times")
     scores = squared_errors.brier(
-        distribution, response, _reference(censoring, response), at.ravel()
+        distribution, response, _reference(censoring, response, distribution), at.ravel(), cause
     )
     return scores.mean(axis=0) if at.ndim else float(scores.mean())
 
 
 def integrated_brier_score(
-    distribution: Distribution, y: Any, times: ArrayLike | None = None, *, censoring: Any = None
+    distribution: Distribution,
+    y: Any,
+    times: ArrayLike | None = None,
+    *,
+    cause: Any = None,
+    censoring: Any = None,
 ) -> float:
     """The Brier score's average over `times`, by the trapezoid rule. Lower is better.
 
@@ -94,8 +108,10 @@ def integrated_brier_score(
     """
     distribution, response = complete_rows(distribution, y)
     at = None if times is None else np.unique(_finite(times, "times"))
-    reference = _reference(censoring, response)
-    return float(squared_errors.integrated_brier(distribution, response, reference, at).mean())
+    reference = _reference(censoring, response, distribution)
+    return float(
+        squared_errors.integrated_brier(distribution, response, reference, at, cause).mean()
+    )
 
 
 def concordance(risk: Distribution | ArrayLike, y: Any) -> float:
@@ -110,7 +126,10 @@ def uno_concordance(
     """Uno's C, which weights the events before `horizon` so that censoring does not bias it."""
     values, response = _risks(risk, y)
     Times.of(response)
-    pairs, curve = Pairs(response), Times.of(_reference(censoring, response)).uncensored_share()
+    pairs, curve = (
+        Pairs(response),
+        Times.of(_reference(censoring, response, risk)).uncensored_share(),
+    )
     gains, counts = pairs.as_earlier(ranks_of(values))
     used = (pairs.end < horizon) & (counts > 0)
     weights = inverse(curve.before(pairs.end[used])) ** 2
@@ -120,6 +139,21 @@ def uno_concordance(
 def antolini_concordance(distribution: Distribution, y: Any) -> float:
     """Time-dependent concordance, which compares two survival curves at the earlier event."""
     return antolini(*complete_rows(distribution, y)).value
+
+
+def incidence_concordance(
+    distribution: Any, y: Any, time: float, cause: Any, *, censoring: Any = None
+) -> float:
+    """Under competing risks, how well a cause's incidence at `time` ranks its events up to then.
+
+    It is that of Wolbers et al. (2014), weighted so that censoring does not bias it.
+    """
+    own: Any
+    own, response = complete_rows(distribution, y)
+    code, reference = own.domain.cause_code(cause), _reference(censoring, response, own)
+    Times.of(response)
+    risk = own.incidence(float(_finite(time, "time")), cause)
+    return wolbers(risk, response, code, time, Times.of(reference).uncensored_share()).value
 
 
 def calibration(distribution: Distribution, y: Any, time: Any, *, bins: int = 10) -> pd.DataFrame:
@@ -155,8 +189,10 @@ def d_calibration(
     return _calibration.d_calibration(*complete_rows(distribution, y), bins)
 
 
-def _reference(censoring: Any, response: Response) -> Response:
-    return response if censoring is None else response_of(censoring)[0]
+def _reference(censoring: Any, response: Response, predicted: Any) -> Response:
+    if censoring is None:
+        return response
+    return response_of(censoring, causes_of=getattr(predicted, "domain", None))[0]
 
 
 def _finite(values: ArrayLike, what: str) -> Floats:

@@ -2,6 +2,17 @@
 
 from trams.display.check_plots import against_data, calibration, nonparametric, pit, qq
 from trams.display.curve_plots import coefficients, curves, effects, quantiles, transformation
+from trams.display.extension_plots import (
+    incidence,
+    incidence_against_data,
+    intervals,
+    joint,
+    paths,
+    penalty_path,
+    penalty_scores,
+    random_effects,
+    smooth,
+)
 from trams.display.learner_plots import importance, partial_dependence, risk_path, tree
 
 __all__ = [
@@ -11,12 +22,21 @@ __all__ = [
     "curves",
     "effects",
     "importance",
+    "incidence",
+    "incidence_against_data",
+    "intervals",
+    "joint",
     "nonparametric",
     "partial_dependence",
+    "paths",
+    "penalty_path",
+    "penalty_scores",
     "pit",
     "qq",
     "quantiles",
+    "random_effects",
     "risk_path",
+    "smooth",
     "transformation",
     "tree",
 ]

@@ -73,7 +73,7 @@ def test_any_cut_or_changed_byte_is_refused(path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 99', "upgrade trams"),
+        ('"version": 2', '"version": 99', "upgrade trams"),
         ("log(z)", "open(z)", "may not call 'open'"),
         ('"Coxph"', '"Popen"', "unknown type"),
         ('"n_strata": 3', '"n_strata": 2', "damaged"),

@@ -30,6 +30,13 @@ class BorderedBand:
     def zeros(cls, size: int, depth: int, border: int) -> "BorderedBand":
         return cls(np.zeros((depth, size)), np.zeros((size, border)), np.zeros((border, border)))
 
+    @classmethod
+    def of_dense(cls, matrix: Floats, size: int) -> "BorderedBand":
+        """With a band that is as deep as it is long."""
+        whole = cls.zeros(size, size, len(matrix) - size)
+        whole.add_block(0, matrix)
+        return whole
+
     def add_block(self, first: int, block: Floats) -> None:
         """Add a dense matrix over the band's columns from `first` on, then the whole border."""
         size = len(block) - len(self.corner)
@@ -39,7 +46,9 @@ class BorderedBand:
         self.corner[...] += block[size:, size:]
 
     def plus_band(self, band: Floats) -> "BorderedBand":
-        return BorderedBand(self.band + band, self.border, self.corner)
+        total = self.band.copy()
+        total[: len(band)] += band
+        return BorderedBand(total, self.border, self.corner)
 
     def plus_diagonal(self, values: Floats) -> "BorderedBand":
         band, size = self.band.copy(), len(self.border)

@@ -31,6 +31,7 @@ class Block:
     """Matrices hold one row of data per column."""
 
     kind: Kind
+    rows: Ints
     theta: slice
     design: Floats  # the block's part of a(y) ⊗ b(x), then the signed shift columns
     rise: Floats | None  # the same part for the slope, or for the gain across an interval
@@ -115,7 +116,7 @@ def build_block(predictor: Predictor, sample: Sample, plan: BlockPlan) -> Block:
         log_jacobian = weighted_sum(np.log(basis.axis.slope(bounds.lower)), weights)
     offset = None if covariates.offset is None else predictor.sign * covariates.offset[rows]
     theta = slice(plan.first * len(predictor.mixing), plan.stop * len(predictor.mixing))
-    return Block(plan.kind, theta, design, rise, scale, offset, weights, log_jacobian)
+    return Block(plan.kind, rows, theta, design, rise, scale, offset, weights, log_jacobian)
 
 
 def _stratified_design(

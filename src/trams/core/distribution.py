@@ -14,11 +14,12 @@ from trams.core.arrays import Bools, Floats, Ints, log1mexp
 from trams.core.axes import Axis
 from trams.core.domain import Domain, as_floats
 from trams.core.errors import InputError, check_choice
-from trams.core.response import Intervals, Response
+from trams.core.response import Intervals, Kind, Response
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_MOST_STARTS = 8  # that become breaks
 _CURVES = (
     *("cdf", "sf", "pdf", "hazard", "cumhazard", "odds"),
     *("logcdf", "logsf", "logpdf", "loghazard", "logcumhazard", "logodds"),
@@ -60,27 +61,39 @@ class Distribution(ABC):
     def _take(self, rows: Ints | slice) -> "Distribution": ...
 
     @abstractmethod
-    def _transformation(self, y: Floats) -> Floats: ...
-
-    @abstractmethod
-    def _logcdf(self, y: Floats) -> Floats: ...
-
-    @abstractmethod
     def _logsf(self, y: Floats) -> Floats: ...
 
     @abstractmethod
     def _logpdf(self, y: Floats) -> Floats: ...
 
     @abstractmethod
-    def _loghazard(self, y: Floats) -> Floats: ...
-
-    @abstractmethod
     def _invert(self, log_p: Floats, upper: bool) -> Floats:
         """The quantile with log-probability `log_p` in the upper or the lower tail."""
 
-    @abstractmethod
+    def _transformation(self, y: Floats) -> Floats:
+        raise InputError("This distribution is built from others, so it has no one transformation.")
+
+    def _logcdf(self, y: Floats) -> Floats:
+        return log1mexp(self._logsf(y))
+
+    def _loghazard(self, y: Floats) -> Floats:
+        logpdf = self._logpdf(y)
+        at_risk = self._logsf(y - 1 if self.domain.is_discrete else y)
+        return np.where(np.isneginf(logpdf), logpdf, logpdf - at_risk)
+
+    @np.errstate(all="ignore")
     def log_likelihood(self, response: Response) -> Floats:
         """Each row's log-likelihood, on the response's own scale."""
+        total = 0 * self._logsf(np.full((1, 1), self._axis.lower))[:, 0]
+        for kind, rows, bounds, sign in response.terms():
+            part, own = self._take(rows), bounds.take(rows)
+            if kind is Kind.EXACT:
+                total[rows] += part._logpdf(own.lower[:, None])[:, 0]
+            else:
+                lower, upper = part._log_survival_at(own)
+                inside = np.where(lower > upper, lower + log1mexp(upper - lower), -np.inf)
+                total[rows] += sign * inside
+        return total
 
     def _clipped_mean(self, low: float, high: Floats) -> Floats:
         return moments.clipped_mean(self, low, high)
@@ -269,7 +282,10 @@ class _GivenSurvival(Distribution):
 
     @property
     def _breaks(self) -> Floats:
-        return self.base._breaks
+        starts = np.unique(self.start[self.start > self._axis.lower])
+        if len(starts) > _MOST_STARTS:
+            return self.base._breaks
+        return np.union1d(self.base._breaks, self._axis.forward(starts))
 
     @property
     def _extrapolated_rows(self) -> Bools:
@@ -279,15 +295,9 @@ class _GivenSurvival(Distribution):
         base = self.base._take(rows)
         return _GivenSurvival(base, self.start[rows], self.log_survival[rows], self.domain)
 
-    def _transformation(self, y: Floats) -> Floats:
-        raise InputError("The transformation belongs to the distribution before given_survival.")
-
     def _logsf(self, y: Floats) -> Floats:
         logsf = np.minimum(self.base._logsf(y) - self.log_survival, 0.0)
         return np.where((y <= self.start) & ~np.isnan(logsf), 0.0, logsf)
-
-    def _logcdf(self, y: Floats) -> Floats:
-        return log1mexp(self._logsf(y))
 
     def log_likelihood(self, response: Response) -> Floats:
         start = self.start[:, 0]

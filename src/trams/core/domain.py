@@ -24,6 +24,8 @@ class Domain:
     levels: tuple[Any, ...] = ()
     lowest: float = -math.inf
     highest: float = math.inf
+    causes: tuple[Any, ...] = ()  # of competing events
+    censored: Any = None  # with causes, the status of a censored row
 
     @property
     def is_discrete(self) -> bool:
@@ -36,6 +38,14 @@ class Domain:
             return None
         values = np.array(self.levels, dtype=float)
         return values if (np.diff(values) > 0).all() else None
+
+    def cause_code(self, cause: Any) -> int:
+        """Counted from 1."""
+        if not self.causes:
+            raise InputError("Only the predictions of trams.CompetingRisks have causes.")
+        if np.ndim(cause) or cause not in self.causes:
+            raise InputError(f"There is no cause {cause!r}. Choose from {quoted(self.causes, 20)}.")
+        return self.causes.index(cause) + 1
 
     def encode(self, y: Any) -> Floats:
         """Users' values as floats. A number between two levels lands between their positions."""

@@ -37,12 +37,23 @@ def estimate(
     *,
     smoothing: float | None,
     max_iter: int,
+    ridge: Floats | None = None,
 ) -> Estimate:
     """`smoothing` is the penalty's strength: 0 for none, None to choose it from the data."""
+    start = _subsample_start(predictor, sample, start, free, _pilot(predictor, smoothing))
+    return settle(Likelihood(predictor, sample).with_ridge(ridge), start, free, smoothing, max_iter)
+
+
+def _pilot(predictor: Predictor, smoothing: float | None) -> Roughness | None:
     strength = PILOT_STRENGTH if smoothing is None else smoothing
-    penalty = Roughness(predictor.steps, predictor.basis.anchors, strength) if strength else None
-    start = _subsample_start(predictor, sample, start, free, penalty)
-    likelihood = Likelihood(predictor, sample)
+    return Roughness(predictor.steps, predictor.basis.anchors, strength) if strength else None
+
+
+def settle(
+    likelihood: Likelihood, start: Floats, free: Bools, smoothing: float | None, max_iter: int
+) -> Estimate:
+    """From a fair start, choosing the penalty on the way if `smoothing` is None."""
+    penalty = _pilot(likelihood.predictor, smoothing)
     if smoothing is not None or penalty is None:
         return refine(likelihood, start, free, penalty, max_iter)
     solve = _solver(likelihood, free, max_iter)

@@ -1,16 +1,21 @@
-"""The average of several distributions' CDFs."""
+"""The weighted average of several distributions' CDFs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy.special
 
 from trams.core.arrays import Bools, Floats, Ints
 from trams.core.axes import Axis
 from trams.core.distribution import Distribution
 from trams.core.domain import Domain
-from trams.core.errors import InputError
+from trams.core.quantile_search import search_between
 from trams.core.response import Response
+from trams.core.transformed import TransformedDistribution
+
+_REACH = 7.0  # standard deviations of a random shift
+_MOST_MEMBERS = 401
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,6 +24,7 @@ class Mixture(Distribution):
 
     members: Sequence[Distribution]
     domain: Domain
+    log_weights: Floats | None = None  # (members, rows); left out, the members count alike
 
     def __len__(self) -> int:
         return len(self.members[0])
@@ -36,17 +42,20 @@ class Mixture(Distribution):
         return np.logical_or.reduce([member._extrapolated_rows for member in self.members])
 
     def _take(self, rows: Ints | slice) -> "Mixture":
-        return Mixture([member._take(rows) for member in self.members], self.domain)
+        log_weights = None if self.log_weights is None else self.log_weights[:, rows]
+        return Mixture([member._take(rows) for member in self.members], self.domain, log_weights)
 
     def _log_mean(self, log_value: Callable[[Distribution], Floats]) -> Floats:
         values = np.stack([log_value(member) for member in self.members])
+        if self.log_weights is not None:
+            logs = self.log_weights if values.ndim == 2 else self.log_weights[:, :, None]
+            plain = scipy.special.logsumexp(values + logs, axis=0)
+            near_one = np.log1p((np.exp(logs) * np.expm1(values)).sum(axis=0))
+            return np.where(np.abs(near_one) < 0.1, near_one, plain)
         top = np.nan_to_num(values.max(axis=0), neginf=0.0)
         values -= top
         # In this form a mean just below 1 keeps its distance from 1.
         return top + np.log1p(np.expm1(values).mean(axis=0))
-
-    def _transformation(self, y: Floats) -> Floats:
-        raise InputError("An average of CDFs has no one transformation. Ask its members.")
 
     def _logcdf(self, y: Floats) -> Floats:
         return self._log_mean(lambda member: member._logcdf(y))
@@ -57,13 +66,11 @@ class Mixture(Distribution):
     def _logpdf(self, y: Floats) -> Floats:
         return self._log_mean(lambda member: member._logpdf(y))
 
-    def _loghazard(self, y: Floats) -> Floats:
-        logpdf = self._logpdf(y)
-        at_risk = self._logsf(y - 1 if self.domain.is_discrete else y)
-        return np.where(np.isneginf(logpdf), logpdf, logpdf - at_risk)
-
     def _clipped_mean(self, low: float, high: Floats) -> Floats:
-        return np.mean([member._clipped_mean(low, high) for member in self.members], axis=0)
+        means = np.array([member._clipped_mean(low, high) for member in self.members])
+        if self.log_weights is None:
+            return means.mean(axis=0)
+        return (np.exp(self.log_weights)[:, :, None] * means).sum(axis=0)
 
     @np.errstate(all="ignore")
     def log_likelihood(self, response: Response) -> Floats:
@@ -76,55 +83,18 @@ class Mixture(Distribution):
     def _invert(self, log_p: Floats, upper: bool) -> Floats:
         """The members' quantiles bracket the mixture's."""
         quantiles = np.stack([member._invert(log_p, upper) for member in self.members])
-        low, high = quantiles.min(axis=0), quantiles.max(axis=0)
-        rows, columns = np.nonzero(low < high)
-        part, target = self._take(rows), np.broadcast_to(log_p, low.shape)[rows, columns, None]
-        search = _search_steps if self.domain.is_discrete else _search_line
-        bracket = low[rows, columns, None], high[rows, columns, None]
-        high[rows, columns] = search(part, target, upper, *bracket)[:, 0]
-        return high
+        return search_between(self, log_p, upper, quantiles.min(axis=0), quantiles.max(axis=0))
 
 
-def _excess(mixture: Mixture, y: Floats, target: Floats, upper: bool) -> Floats:
-    """It rises with y, and is zero at the quantile."""
-    return target - mixture._logsf(y) if upper else mixture._logcdf(y) - target
+def over_shifts(distribution: TransformedDistribution, spread: Floats) -> Mixture:
+    """The distribution when a normal amount with each row's spread is added to h.
 
-
-def _search_steps(
-    mixture: Mixture, target: Floats, upper: bool, low: Floats, high: Floats
-) -> Floats:
-    top = np.minimum(high, 2.0**52)
-    endless = (top < high) & (_excess(mixture, top, target, upper) < 0)
-    while (low < top).any():
-        middle = np.floor((low + top) / 2)
-        short = (_excess(mixture, middle, target, upper) < 0) & (low < top)
-        low, top = np.where(short, middle + 1, low), np.where(short, top, middle)
-    return np.where(endless, high, top)
-
-
-def _search_line(
-    mixture: Mixture, target: Floats, upper: bool, low: Floats, high: Floats
-) -> Floats:
-    """Newton's method on the axis, which bisects whenever it would leave its bracket."""
-    axis, roots = mixture._axis, np.empty_like(low)
-    farthest = 1e150 if axis.is_identity else 700.0
-    ends = [axis.forward(end) for end in (low, high)]
-    below, above = (np.clip(end, -farthest, farthest) for end in ends)
-    t, pending = np.sinh((np.arcsinh(below) + np.arcsinh(above)) / 2), np.arange(len(low))
-    for _ in range(200):
-        y = axis.inverse(t)
-        excess = _excess(mixture, y, target, upper)
-        log_tail = target - excess if upper else target + excess
-        step = excess * axis.slope(y) * np.exp(log_tail - mixture._logpdf(y))
-        below, above = np.where(excess < 0, t, below), np.where(excess < 0, above, t)
-        accepted = (t - step >= below) & (t - step <= above)
-        t = np.where(accepted, t - step, np.sinh((np.arcsinh(below) + np.arcsinh(above)) / 2))
-        roots[pending] = t
-        done = accepted & (np.abs(excess) <= 1e-8 * np.minimum(-target, 1))
-        going = np.flatnonzero(~done & (above - below > 1e-14 * np.abs(t)))
-        if not going.size:
-            break
-        mixture, pending, target = mixture._take(going), pending[going], target[going]
-        t, below, above = t[going], below[going], above[going]
-    edge = 0.999 * farthest  # a search that ends here ran into mass at the end of the range
-    return np.where(roots < -edge, low, np.where(roots > edge, high, axis.inverse(roots)))
+    The trapezoid rule's error is below 1e-7 if it resolves both the normal curve and the link.
+    """
+    gap = 0.5 / max(float(np.nanmax(spread, initial=0.0)), 0.7)
+    nodes = np.linspace(-_REACH, _REACH, min(2 * int(_REACH / gap) + 3, _MOST_MEMBERS))
+    members = [replace(distribution, shift=distribution.shift + x * spread) for x in nodes]
+    log_weights = scipy.special.log_softmax(-(nodes**2) / 2)[:, None]
+    return Mixture(
+        members, distribution.domain, np.broadcast_to(log_weights, (len(nodes), len(spread)))
+    )

@@ -35,8 +35,8 @@ class Objective(Protocol):
     def total_weight(self) -> float: ...
 
     @property
-    def keeps_steps_positive(self) -> bool:
-        """Whether the objective itself bars a step of θ from reaching zero."""
+    def keeps_steps_positive(self) -> bool | Bools:
+        """Whether the objective itself bars the steps of θ, or each of them, from reaching zero."""
 
     def __call__(self, params: Floats) -> Evaluation: ...
 
@@ -92,7 +92,7 @@ def maximise(
     history, evaluations, idle, ridge = [current.value], 1, 0, 0.0
     step, residual, status = np.zeros_like(params), np.inf, "iteration limit"
     for _ in range(max_iter):
-        slack = steps.of(params) * (_SHRINK if objective.keeps_steps_positive else 1.0)
+        slack = steps.of(params) * np.where(objective.keeps_steps_positive, _SHRINK, 1.0)
         size = np.abs(current.curvature.diagonal()) + 1e-3 * weight
         springs = STIFFNESS * steps.typical(size)
         found = None

@@ -6,13 +6,25 @@ from functools import cached_property
 
 import numpy as np
 
-from trams.core.arrays import Floats, Ints
+from trams.core.arrays import Bools, Floats, Ints
 from trams.core.bases import Basis
 from trams.core.links import LINKS, Link
 from trams.core.monotone import Steps
 from trams.core.response import Response
 
 _FLAT = 1e-9  # a step of θ below this is an active constraint, up to the solver's rounding
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Each row's group, and the columns, one to a line, that the group's effects multiply."""
+
+    codes: Ints
+    columns: Floats
+    pattern: Bools  # which entries of the effects' lower Cholesky factor are free
+
+    def take(self, rows: Ints) -> "Grouping":
+        return Grouping(self.codes[rows], self.columns[:, rows], self.pattern)
 
 
 @dataclass(frozen=True)
@@ -25,6 +37,7 @@ class Covariates:
     interacting: Sequence[Floats] = ()
     stratum: Ints | None = None
     offset: Floats | None = None
+    groupings: Sequence[Grouping] = ()
 
     def take(self, rows: Ints) -> "Covariates":
         return Covariates(
@@ -34,6 +47,7 @@ class Covariates:
             [column[rows] for column in self.interacting],
             None if self.stratum is None else self.stratum[rows],
             None if self.offset is None else self.offset[rows],
+            [grouping.take(rows) for grouping in self.groupings],
         )
 
 

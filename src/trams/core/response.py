@@ -50,6 +50,7 @@ class Intervals:
 class Response:
     observed: Intervals
     truncation: Intervals | None = None  # a row was only seen because Y fell in here
+    cause: Ints | None = None  # of competing events, from 1; 0 where censored
 
     def __len__(self) -> int:
         return len(self.observed.lower)
@@ -61,7 +62,8 @@ class Response:
 
     def take(self, rows: Ints | slice) -> "Response":
         truncation = self.truncation and self.truncation.take(rows)
-        return Response(self.observed.take(rows), truncation)
+        cause = None if self.cause is None else self.cause[rows]
+        return Response(self.observed.take(rows), truncation, cause)
 
     def terms(self) -> Iterator[tuple[Kind, Ints, Intervals, float]]:
         """The log-likelihood's terms as (kind, rows, bounds of all rows, sign).

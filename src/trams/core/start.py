@@ -80,6 +80,8 @@ def _life_table(edges: Floats, sample: Sample) -> Floats:
 def opened(predictor: Predictor, params: Floats, free: Bools) -> Floats:
     """With no flat stretch, in which a response of other rows would be impossible."""
     params = params.copy()
+    spreads = params[predictor.n_params :]
+    spreads[np.abs(spreads) < 1e-2] = 0.1  # the gradient by a random effect's spread is 0 at 0
     if predictor.steps.of(params).min(initial=1.0) < 1e-6 and free[: predictor.n_theta].all():
         ramp = predictor.basis.through(np.linspace(-0.01, 0.01, predictor.basis.size))
         predictor.split(params)[0][...] += np.outer(ramp, predictor.constant)

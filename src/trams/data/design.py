@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -92,6 +92,7 @@ class Design:
     factors: tuple[Factor, ...] = ()
     products: tuple[Product, ...] = ()
     states: dict[str, dict[Any, Any]] = field(default_factory=dict)
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # of smooth variables
 
     @classmethod
     def learn(
@@ -102,7 +103,14 @@ class Design:
         sources = list(dict.fromkeys(source for term in terms for source in term))
         factors = tuple(_learn_factor(source, table, learned) for source in sources)
         products = tuple(product for product in _products(terms, factors) if product or intercept)
-        design = cls(factors, products, learned.states)
+        smooth = (name for f in factors if parse(f.source).is_smooth for name in f.variables)
+        numbers = {name: table[name] for name in smooth}
+        ranges = {
+            name: (float(own.values.min()), float(own.values.max()))
+            for name, own in numbers.items()
+            if isinstance(own, Numbers)
+        }
+        design = cls(factors, products, learned.states, ranges)
         limits.check_limit(
             "design columns",
             sum(math.prod(len(part) for part in design._names(product)) for product in products),
@@ -110,6 +118,14 @@ class Design:
             "Is an identifier or free text among the terms?",
         )
         return design
+
+    def with_products(self, products: Sequence[Product]) -> "Design":
+        used = sorted({index for product in products for index, _ in product})
+        return replace(
+            self,
+            factors=tuple(self.factors[index] for index in used),
+            products=tuple(tuple((used.index(i), drops) for i, drops in own) for own in products),
+        )
 
     def _names(self, product: Product) -> list[tuple[str, ...]]:
         return [
@@ -135,6 +151,22 @@ class Design:
             size = math.prod(map(len, self._names(product)))
             terms.setdefault(name, []).extend(itertools.islice(position, size))
         return terms
+
+    @property
+    def penalised(self) -> list[Ints]:
+        """For each curve of a smooth term, the positions of its columns but the straight one."""
+        if not self.ranges:
+            return []
+        curves: dict[tuple[Any, ...], list[int]] = {}
+        position = itertools.count()
+        for product in self.products:
+            smooth = [parse(self.factors[index].source).is_smooth for index, _ in product]
+            for parts in _first_fastest([range(len(own)) for own in self._names(product)]):
+                column = next(position)
+                if any(itertools.compress(parts, smooth)):
+                    others = (k for k, is_own in zip(parts, smooth, strict=True) if not is_own)
+                    curves.setdefault((product, *others), []).append(column)
+        return [np.array(own) for own in curves.values()]
 
     @property
     def variables(self) -> list[str]:

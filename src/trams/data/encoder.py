@@ -54,6 +54,12 @@ class Encoder:
     def designs(self) -> tuple[Design, Design, Design]:
         return self.interacting.design, self.shift, self.scale
 
+    @property
+    def penalised(self) -> list[Ints]:
+        """For each curve of a smooth term, its curved columns among the shift's and the scale's."""
+        in_scale = self.scale.penalised
+        return [*self.shift.penalised, *(len(self.shift.names) + own for own in in_scale)]
+
     def encode(self, table: Table, as_strata: bool) -> tuple[Covariates, Bools]:
         """The design of complete rows, and which were held at the edge of an interacting range."""
         stratum, held = None, np.zeros(len(table), bool)

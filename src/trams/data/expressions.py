@@ -58,7 +58,9 @@ _FROM_R = {
     "strata": "Write strata as `response | 0 + C(stratum) ~ terms`.",
     "cluster": "Pass clusters as groups, with weight_type='sampling'.",
     **dict.fromkeys(("factor", "as.factor", "ordered", "relevel"), "Write C(x)."),
-    **dict.fromkeys(("ns", "rcs", "pspline"), "For a natural spline, write cr(x, df=4)."),
+    **dict.fromkeys(("ns", "rcs"), "For a natural spline, write cr(x, df=4)."),
+    "pspline": "For a penalised spline, write s(x).",
+    "frailty": "For a shared frailty, write (1 | group).",
 }
 _DEPTH = 150  # of the syntax tree, which a long sum deepens without any bracket
 
@@ -82,6 +84,10 @@ class Expression:
     def is_learned(self) -> bool:
         calls = (node for node in ast.walk(self.tree) if isinstance(node, ast.Call))
         return any(_function(call) in LEARNED for call in calls)
+
+    @property
+    def is_smooth(self) -> bool:
+        return isinstance(self.tree, ast.Call) and _function(self.tree) == "s"
 
     def arguments(self) -> tuple[list["Expression"], dict[str, "Expression"]]:
         assert isinstance(self.tree, ast.Call)
@@ -175,6 +181,8 @@ def _check(node: ast.expr, text: str, depth: int) -> None:
             if name in WRAPPERS:
                 hint = "It cannot stand inside another expression."
             raise FormulaError(f"A formula may not call {name!r}. {_FROM_R.get(name, hint)}")
+        if name == "s" and depth:
+            raise FormulaError(f"In {text[:80]!r}, s cannot stand inside another expression.")
         if any(word.arg is None or word.arg.startswith("_") for word in node.keywords):
             raise FormulaError(f"{text[:80]!r} passes an argument that formulas do not allow.")
         children = [*node.args, *(word.value for word in node.keywords)]
@@ -303,6 +311,8 @@ class _Interpreter:
             if options or len(node.args) != function.nin:
                 raise TypeError(f"{name} takes {function.nin} argument{'s' * (function.nin > 1)}")
             return _wrap(function(*(self._numbers(argument) for argument in node.args)))
+        if name == "s" and len(node.args) > 1:
+            raise TypeError("s takes one variable, as in s(age) or s(age, k=20)")
         if name in LEARNED and self.learned:
             rest = [self.value(argument) for argument in node.args[1:]]
             return self.learned.apply(

@@ -24,20 +24,22 @@ class Features:
     factors: tuple[Design, ...]
 
     @classmethod
-    def learn(cls, terms: Sequence[Term], table: Table) -> "Features":
+    def learn(
+        cls, terms: Sequence[Term], table: Table, most: int = limits.DESIGN_COLUMNS
+    ) -> "Features":
         numeric: list[Design] = []
         factors: list[Design] = []
         for term in terms:
             names = variables_of(term)
             for name in names:
                 _refuse_free_text(name, table)
-            rows = np.flatnonzero(table.complete(names))
+            rows, part = _complete(names, table)
             if rows.size:
-                design = Design.learn([(), term], table.take(names, rows), None, intercept=False)
+                design = Design.learn([(), term], part, None, intercept=False)
                 is_factor = len(term) == 1 and design.factors[0].levels is not None
                 (factors if is_factor else numeric).append(design)
         n_columns = sum(len(design.names) for design in numeric)
-        limits.check_limit("numeric features", n_columns, limits.DESIGN_COLUMNS)
+        limits.check_limit("numeric features", n_columns, most)
         return cls(tuple(numeric), tuple(factors))
 
     @property
@@ -55,28 +57,36 @@ class Features:
     def n_levels(self) -> list[int]:
         return [len(design.factors[0].levels or ()) for design in self.factors]
 
-    def numbers(self, table: Table) -> Floats:
-        """(rows, columns), with NaN where a value is missing."""
-        blocks = [np.empty((len(table), 0))]
+    def lines(self, table: Table) -> Floats:
+        """(columns, rows), with NaN where a value is missing."""
+        lines = np.empty((sum(len(design.names) for design in self.numeric), len(table)))
+        free = iter(lines)
         for design in self.numeric:
-            rows, part = _complete(design, table)
-            blocks.append(np.full((len(table), len(design.names)), np.nan))
-            blocks[-1][rows] = np.column_stack(design.columns(part))
-        return np.hstack(blocks)
+            rows, part = _complete(design.variables, table)
+            for column, line in zip(design.columns(part), free, strict=False):
+                if len(rows) == len(table):
+                    line[:] = column
+                else:
+                    line[:], line[rows] = np.nan, column
+        return lines
+
+    def numbers(self, table: Table) -> Floats:
+        """The same as (rows, columns)."""
+        return np.ascontiguousarray(self.lines(table).T)
 
     def codes(self, table: Table) -> Ints:
         """(rows, factors), with -1 where a level is missing."""
         codes = np.full((len(table), len(self.factors)), -1)
         for column, design in zip(codes.T, self.factors, strict=True):
-            rows, part = _complete(design, table)
+            rows, part = _complete(design.variables, table)
             if rows.size:
                 column[rows] = design.factors[0].codes(design.values(part)[0], part)
         return codes
 
 
-def _complete(design: Design, table: Table) -> tuple[Ints, Table]:
-    rows = np.flatnonzero(table.complete(design.variables))
-    return rows, table.take(design.variables, None if len(rows) == len(table) else rows)
+def _complete(names: list[str], table: Table) -> tuple[Ints, Table]:
+    rows = np.flatnonzero(table.complete(names))
+    return rows, table.take(names, None if len(rows) == len(table) else rows)
 
 
 def _refuse_free_text(name: str, table: Table) -> None:

@@ -22,6 +22,14 @@ Term = tuple[str, ...]  # the source text of its factors; empty for the intercep
 
 
 @dataclass(frozen=True)
+class RandomTerm:
+    """`(terms | group)`. Its effects are correlated, and independent of other such terms'."""
+
+    terms: tuple[Term, ...]
+    group: Term
+
+
+@dataclass(frozen=True)
 class Formula:
     response: str | None
     interacting: tuple[Term, ...]
@@ -29,6 +37,7 @@ class Formula:
     scale: tuple[Term, ...]
     offsets: tuple[str, ...]
     removed: tuple[str, ...] = ()  # the variables of subtracted terms
+    random: tuple[RandomTerm, ...] = ()
 
     @classmethod
     def of_columns(cls, names: Sequence[str]) -> "Formula":
@@ -37,13 +46,24 @@ class Formula:
 
     @property
     def factors(self) -> list[str]:
-        terms = (*self.interacting, *self.shift, *self.scale)
+        slopes = (term for own in self.random for term in own.terms)
+        terms = (*self.interacting, *self.shift, *self.scale, *slopes)
         return list(dict.fromkeys(text for term in terms for text in term))
 
     @property
     def covariates(self) -> list[str]:
-        terms = (*self.interacting, *self.shift, *self.scale, self.offsets)
+        random = (term for own in self.random for term in (*own.terms, own.group))
+        terms = (*self.interacting, *self.shift, *self.scale, self.offsets, *random)
         return list(dict.fromkeys(name for term in terms for name in variables_of(term)))
+
+    def require_plain(self, user: str) -> None:
+        if self.random:
+            raise FormulaError(
+                f"{user} takes no random effects. Remove the term; in a fit, groups= keeps each "
+                "group's rows together."
+            )
+        for text in (text for text in self.factors if parse(text).is_smooth):
+            raise FormulaError(f"{user} takes no penalised term such as {text}. Use bs or cr.")
 
 
 def variables_of(term: Term) -> list[str]:
@@ -85,6 +105,8 @@ def parse_formula(text: str, columns: Sequence[str] = ()) -> Formula:
     removed: list[str] = []
     interacting = _terms(left[1], (), removed) if len(left) == 2 else ((),)
     used.update(name for term in interacting for factor in term for name in parse(factor).variables)
+    right[0], random = _without_random_terms(right[0])
+    used.update(name for own in random for name in variables_of(own.group))
     unused = [name for name in columns if name not in used]
     shift = _terms(right[0], unused, removed)
     scale = _terms(right[1], unused, removed) if len(right) == 2 else ()
@@ -94,7 +116,11 @@ def parse_formula(text: str, columns: Sequence[str] = ()) -> Formula:
     # The intercept belongs to the transformation, so factors are always coded as if it were here.
     shift = ((), *(term for term in shift if term and not (len(term) == 1 and term[0] in offsets)))
     scale = ((), *(term for term in scale if term))
-    for factor in (factor for term in (*interacting, *shift, *scale) for factor in term):
+    in_brackets = [term for own in random for term in (*own.terms, own.group)]
+    for factor in (factor for term in (*interacting, *in_brackets) for factor in term):
+        if parse(factor).is_smooth:
+            raise FormulaError(f"{factor} belongs in the shift or the scale. Here, use bs or cr.")
+    for factor in (f for term in (*interacting, *shift, *scale, *in_brackets) for f in term):
         if parse(factor).wrapper:
             place = (
                 "a term of its own in the shift part"
@@ -104,7 +130,31 @@ def parse_formula(text: str, columns: Sequence[str] = ()) -> Formula:
             raise FormulaError(f"{factor} can only be {place}.")
     if not interacting:
         raise FormulaError("The interacting part is empty. Leave it out, or write `0 + stratum`.")
-    return Formula(response, interacting, shift, scale, offsets, tuple(removed))
+    return Formula(response, interacting, shift, scale, offsets, tuple(removed), random)
+
+
+def _without_random_terms(part: str) -> tuple[str, tuple[RandomTerm, ...]]:
+    """The shift with a 1 in place of each `(terms | group)`, and those terms."""
+    if "|" not in part:
+        return part, ()
+    summands, found = _split(part, "+"), []
+    for position, summand in enumerate(summands):
+        outer = [match for match, depth in _tokens(summand) if not depth]
+        if [match[0] for match in outer[:2]] != ["(", ")"]:
+            continue
+        inside, rest = summand[outer[0].end() : outer[1].start()], summand[outer[1].end() :]
+        sides = _split(inside, "|")
+        are_independent = len(sides) == 3 and not sides[1]
+        if len(sides) != 2 + are_independent or rest.strip()[:1] not in ("", "-"):
+            continue
+        terms = _terms(sides[0], (), [])
+        groups = [term for term in _terms(sides[-1], (), []) if term]
+        if not terms or not groups:
+            raise FormulaError(f"({inside}) needs a term and a group, as in (1 | centre).")
+        blocks = [(term,) for term in terms] if are_independent else [terms]
+        found += [RandomTerm(block, group) for group in groups for block in blocks]
+        summands[position] = f" 1 {rest}"
+    return "+".join(summands), tuple(dict.fromkeys(found))
 
 
 def offset_argument(text: str) -> Expression:
@@ -175,7 +225,7 @@ def _terms(part: str, dot: Sequence[str], removed: list[str]) -> tuple[Term, ...
         else:
             hint = "Put arithmetic and comparisons inside I(), as in I(age > 69)."
             if token == "|":
-                hint = "Random effects are not supported."
+                hint = "A random effect is a term of its own in the shift, as in x + (1 | centre)."
             raise FormulaError(f"Unexpected {token!r} in {part.strip()[:80]!r}. {hint}")
     sources = dict(factors.values())
     terms = _expand(" ".join(algebra), part)

@@ -1,6 +1,8 @@
 """Responses as users state them: a column, `Surv`, `Interval` or `Count`."""
 
+import ast
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +13,7 @@ import pandas as pd
 from trams.core.arrays import Bools
 from trams.core.errors import FormulaError, InputError
 from trams.data.columns import Column, is_missing, to_column
-from trams.data.expressions import evaluate, parse
+from trams.data.expressions import Expression, evaluate, parse
 from trams.data.table import Table
 from trams.data.transforms import Coded, Learned
 
@@ -162,12 +164,37 @@ def outcome_of_argument(y: Any) -> Outcome:
     return _from_arrays("column", {"y": y})
 
 
-def outcome_of_formula(source: str, table: Table, training: bool) -> Outcome:
+def parts_of(source: str) -> tuple[str, dict[str, Expression]]:
+    """A formula's kind of response, and its expressions by their role."""
     expression = parse(source)
     if expression.is_learned or expression.wrapper == "offset":
         raise FormulaError(f"{expression.text} cannot be a response. Compute the column first.")
     kind = expression.wrapper or "column"
-    roles = _by_role(kind, *expression.arguments()) if expression.wrapper else {"y": expression}
+    return kind, _by_role(kind, *expression.arguments()) if expression.wrapper else {
+        "y": expression
+    }
+
+
+def response_name(source: str) -> str:
+    """The column itself, without Surv or Count around it."""
+    kind, parts = parts_of(source)
+    if kind == "Interval":  # dfs_lower and dfs_upper bound dfs
+        names = [parts[role].text.strip("`") for role in ("lower", "upper")]
+        stems = {re.sub(r"[_. ][^_. ]*$", "", name) for name in names}
+        return stems.pop() if len(stems) == 1 else " to ".join(names)
+    own = parts["time" if kind == "Surv" else "y"]
+    return own.variables[0] if own.text.startswith("C(") else own.text.strip("`")
+
+
+def response_of_cause(source: str, cause: Any) -> str:
+    """The `Surv` whose only event is this cause."""
+    parts = {role: own.tree for role, own in parts_of(source)[1].items()}
+    parts["event"] = ast.Compare(parts["event"], [ast.Eq()], [ast.Constant(cause)])
+    return f"Surv({', '.join(map(ast.unparse, parts.values()))})"
+
+
+def outcome_of_formula(source: str, table: Table, training: bool) -> Outcome:
+    kind, roles = parts_of(source)
     columns = {}
     for role, part in roles.items():
         value = evaluate(part, table, Learned(learning=training))

@@ -1,17 +1,19 @@
 """From an outcome to intervals, refusing what cannot be meant."""
 
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from trams.core.arrays import Bools, Floats
+from trams.core.arrays import Bools, Floats, Ints
 from trams.core.axes import Axis
 from trams.core.domain import Domain
 from trams.core.errors import InputError, NoFiniteEstimateError, quoted
 from trams.core.response import Intervals, Response
 from trams.data import limits
-from trams.data.columns import Numbers, as_labels
+from trams.data.columns import Labels, Numbers, as_labels
 from trams.data.outcome import Outcome
 from trams.data.table import Table
 from trams.data.text_columns import check_categories, numbers_of
@@ -73,8 +75,11 @@ def to_response(outcome: Outcome, domain: Domain, axis: Axis, table: Table) -> R
             Intervals.of_steps(_positions(outcome, domain, table), len(domain.levels) - 1)
         )
     names = outcome.names
+    if outcome.kind == "Surv" and domain.causes:
+        cause = _cause_codes(outcome, domain, table)
+        return replace(_survival(outcome, cause > 0, axis, table), cause=cause)
     if outcome.kind == "Surv":
-        return _survival(outcome, axis, table)
+        return _survival(outcome, _events(outcome, table), axis, table)
     numbers = {
         role: numbers_of(column, names[role], table) for role, column in outcome.columns.items()
     }
@@ -145,12 +150,11 @@ def _events(outcome: Outcome, table: Table) -> Bools:
     valid = np.array([level in (0, 1) for level in labels.levels], bool)
     if valid.all():
         return numbers_of(labels, name, table) == 1
-    levels = [
-        int(level) if isinstance(level, float) and level % 1 == 0 else level
-        for level in labels.levels
-    ]
+    levels = _statuses(labels)
     example = f"Surv({outcome.names['time']}, {name} == {levels[-1]!r})"
     remedy = f"Say which value is the event, as in {example}."
+    if len(levels) > 2:
+        remedy += " For competing events, use trams.CompetingRisks."
     if len(levels) > 20:
         remedy = "The order is Surv(time, event); for two bounds, write Interval(lower, upper)."
     raise InputError(
@@ -159,10 +163,43 @@ def _events(outcome: Outcome, table: Table) -> Bools:
     )
 
 
-def _survival(outcome: Outcome, axis: Axis, table: Table) -> Response:
+def causes_in(outcome: Outcome, censored: Any) -> tuple[Any, ...]:
+    if outcome.kind != "Surv":
+        raise InputError(f"Competing risks need Surv(time, status), not {outcome.label}.")
+    name, levels = outcome.names["event"], _statuses(as_labels(outcome.columns["event"]))
+    if censored is not None and censored not in levels:
+        raise InputError(
+            f"{name!r} holds {quoted(levels)}, and never {censored!r}. Say which of them marks a "
+            "censored row with censored=, or pass censored=None if no row is censored."
+        )
+    causes = tuple(level for level in levels if level != censored)
+    limits.check_limit(f"causes in {name!r}", len(causes), limits.CAUSES, "Is it the status?")
+    if len(causes) < 2:
+        raise InputError(
+            f"Competing risks need two causes or more, but {name!r} has only {quoted(causes)}."
+        )
+    return causes
+
+
+def _statuses(labels: Labels) -> list[Any]:
+    levels = labels.without_unused().levels
+    return [int(own) if isinstance(own, float) and own % 1 == 0 else own for own in levels]
+
+
+def _cause_codes(outcome: Outcome, domain: Domain, table: Table) -> Ints:
+    labels = as_labels(outcome.columns["event"])
+    codes = labels.recoded([domain.censored, *domain.causes]).codes
+    table.refuse_unseen(
+        codes < 0,
+        f"{outcome.names['event']!r} has the status {quoted(_statuses(labels[codes < 0]))}",
+        f"The causes are {quoted(domain.causes, 20)}.",
+    )
+    return codes
+
+
+def _survival(outcome: Outcome, event: Bools, axis: Axis, table: Table) -> Response:
     names = outcome.names
     time = numbers_of(outcome.columns["time"], names["time"], table)
-    event = _events(outcome, table)
     table.refuse(np.isinf(time), f"{names['time']!r} is infinite", "Give the time of censoring.")
     _refuse_outside(time, event | (time == axis.upper), names["time"], axis, table)
     observed = Intervals(_opened(time, axis.lower, -np.inf), np.where(event, time, np.inf))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from trams.core.arrays import Floats, Ints
 from trams.core.errors import InputError
-from trams.data.columns import Column, as_labels, is_missing, to_column
+from trams.data.columns import Column, Numbers, as_labels, is_missing, to_column
 from trams.data.expressions import parse
 from trams.data.outcome import Outcome, outcome_of_argument, outcome_of_formula
 from trams.data.table import Table
@@ -26,6 +26,11 @@ class Rows:
     index: "pd.Index[Any]"  # of the whole input
     positions: Ints | None
     n_missing: int
+
+    @property
+    def subjects(self) -> Ints | None:
+        """What a split or a bootstrap keeps together: the groups, or else chains of episodes."""
+        return chained_episodes(self.outcome) if self.groups is None else self.groups
 
     def spread(self, values: Floats) -> Floats:
         """Per-row values, aligned with the input; NaN where a row was left out."""
@@ -131,6 +136,16 @@ def units_of(table: Table, groups: Any) -> Ints:
     if groups is None:
         return np.arange(len(table))
     return np.unique(as_labels(beside(table, groups, "groups")).codes, return_inverse=True)[1]
+
+
+def chained_episodes(outcome: Outcome) -> Ints | None:
+    """Subjects, if a third of the rows that enter late take up where the row above them ends."""
+    entry, time = outcome.columns.get("entry"), outcome.columns.get("time")
+    if not isinstance(entry, Numbers) or not isinstance(time, Numbers):
+        return None
+    goes_on = np.r_[False, entry.values[1:] == time.values[:-1]]
+    late = np.count_nonzero(entry.values > np.nanmin(entry.values, initial=np.inf))
+    return np.cumsum(~goes_on) - 1 if goes_on.any() and 3 * goes_on.sum() >= late else None
 
 
 def _check_aligned(table: Table, length: int, index: "pd.Index[Any] | None", name: str) -> None:

@@ -54,8 +54,7 @@ def check_categories(column: Labels, name: str, table: Table) -> None:
             f"Column {name!r} holds numbers with a unit, such as {quoted(used.levels[:3])}. "
             f"Remove the unit. {_remedy(name)}"
         )
-    if table.is_from_file:
-        _refuse_two_spellings(used, name, table)
+    check_spellings(used, name, table)
 
 
 def check_compared(column: Labels, wanted: list[str], name: str, table: Table) -> None:
@@ -112,7 +111,9 @@ def _refuse_numbers_as_text(column: Labels, name: str, table: Table) -> None:
         )
 
 
-def _refuse_two_spellings(column: Labels, name: str, table: Table) -> None:
+def check_spellings(column: Labels, name: str, table: Table) -> None:
+    if column.declared or not table.is_from_file:
+        return
     spellings: dict[str, list[int]] = {}
     for code, level in enumerate(column.levels):
         spellings.setdefault(_plain(level), []).append(code)

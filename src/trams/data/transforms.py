@@ -13,6 +13,7 @@ from trams.core.arrays import Floats, Ints
 from trams.core.errors import InputError, quoted
 from trams.data import limits
 from trams.data.columns import Column, Labels, Numbers, as_labels
+from trams.data.smooth import smooth_columns
 
 ELEMENTWISE: dict[str, np.ufunc] = {
     name: getattr(np, name)
@@ -27,7 +28,7 @@ ELEMENTWISE: dict[str, np.ufunc] = {
 LEARNED: dict[str, Callable[..., Any]] = {
     name: TRANSFORMS[name]  # type: ignore[misc]
     for name in ("center", "scale", "poly", "bs", "cr", "cc")
-}
+} | {"s": smooth_columns}
 
 CONTRASTS: dict[str, Callable[..., Contrasts]] = {
     f"contr.{name}": getattr(ContrastsRegistry, name)
@@ -80,7 +81,7 @@ class Learned:
         self, key: str, name: str, x: Floats, arguments: list[Any], options: dict[str, Any]
     ) -> Numbers | Columns:
         if name not in ("center", "scale"):
-            sizes = [*arguments, *(options.get(word) for word in ("df", "degree", "knots"))]
+            sizes = [*arguments, *(options.get(word) for word in ("df", "degree", "knots", "k"))]
             for size in (len(size) if isinstance(size, list) else size for size in sizes):
                 if isinstance(size, int | float):
                     limits.check_limit(f"columns in {key}", size, limits.SMOOTH_COLUMNS)

@@ -82,10 +82,9 @@ class DeepEstimator(TrainingOptions, Estimator):
         self._forget()
         problem = self._problem(Table.of(X), y, sample_weight, groups)
         seed = seed_of(0 if self.checkpoint and self.random_state is None else self.random_state)
-        units = units_of(problem.table, problem.rows.groups)
-        shares = hold_out(
-            units, problem.weights, self._held_out_share(problem.branches), seed, groups is not None
-        )
+        subjects = problem.rows.subjects
+        units, share = units_of(problem.table, subjects), self._held_out_share(problem.branches)
+        shares = hold_out(units, problem.weights, share, seed, subjects is not None)
         self._train(problem, [self], shares[0][None], shares[1][None], seed)
         self.trained_: Trained = self._finished(problem, problem.weights)
         return self

@@ -39,6 +39,8 @@ class Layout:
             raise InputError("inputs maps columns to encoders, as in {'scan': CNN()}.")
         text = linear if isinstance(linear, str) else " + ".join(linear or ())
         plain = parse_formula(f"~ {text or 1}")
+        for own in (formula, plain):
+            own.require_plain("A network")
         straight = {_normal(term) for term in plain.shift}
         terms = [term for term in formula.shift if _normal(term) not in straight]
         for name in {name for term in terms for name in variables_of(term)} & {*plain.covariates}:

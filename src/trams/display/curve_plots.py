@@ -11,7 +11,7 @@ from matplotlib.ticker import AutoLocator, FormatStrFormatter, LogLocator, NullL
 from trams.core.domain import Domain
 from trams.core.errors import InputError, check_choice
 from trams.data import limits
-from trams.data.columns import Labels, as_labels
+from trams.data.columns import Column, Labels, as_labels
 from trams.data.profiles import setting, telling_values, typical_row, varied
 from trams.data.table import Table
 from trams.display import drawing, wording
@@ -31,7 +31,7 @@ _FAR_LOG_ODDS = 7.0
 _BANDS = ("auto", "pointwise", "simultaneous")
 
 
-def _quantity_name(quantity: str, domain: Domain) -> str:
+def quantity_name(quantity: str, domain: Domain) -> str:
     plain = quantity.removeprefix("log")
     name = "probability" if plain == "pdf" and domain.is_discrete else _NAMES.get(plain, plain)
     return name if plain == quantity else f"log {name}"
@@ -48,7 +48,7 @@ def _band(model: Any, band: Any) -> str | None:
     return str(band)
 
 
-def _row_labels(model: Any, table: Table) -> list[str]:
+def row_labels(model: Any, table: Table) -> list[str]:
     """By the variables in which the rows differ, or else by the rows' index."""
     names = [
         name for name in model._columns.variables if np.ndim(table.raw(name)[:1].tolist()[0]) == 0
@@ -114,12 +114,12 @@ def curves(
     ax = drawing.axes(ax)
     x, style = positions(ax, domain, y), _style(domain, quantity)
     is_named = labels is not None or 1 < len(table) <= 12
-    names = labels if labels is not None else _row_labels(model, table) if is_named else None
+    names = labels if labels is not None else row_labels(model, table) if is_named else None
     for i, own in enumerate(values):
         named = {} if names is None else {"label": label(names[i])}
         dodge = 0.3 * ((i + 0.5) / len(values) - 0.5) * (style == "points")
         draw_curve(ax, x + dodge, own, (ends[0][i], ends[1][i]) if band else None, style, **named)
-    name = _quantity_name(quantity, domain)
+    name = quantity_name(quantity, domain)
     if versus is not None:
         ax.axhline(0, **GUIDE)
     elif quantity in ("cdf", "sf"):
@@ -143,13 +143,25 @@ def transformation(model: Any, new: Any, y: Any = None, **options: Any) -> Axes:
     return curves(model, new, "transformation", y, **options)
 
 
-def _profile(model: Any, variable: str, data: Any, at: Any) -> tuple[dict[str, Any], Any]:
+def profile(model: Any, variable: str, data: Any, at: Any) -> tuple[dict[str, Any], Any]:
     """The row whose other variables stay put, and the variable's column."""
     variables = drawing.checked_model(model)._columns.variables
     check_choice("variable", variable, variables)
     rows = model._rows(None) if data is None else None
     table, weights = (rows.table, rows.weights) if rows else (model._table(data), None)
     return typical_row(table, variables, weights, at), table[variable]
+
+
+def values_along(ax: Axes, column: Column) -> tuple[Any, Any, str]:
+    """Values that span a variable, their places on the x axis, and how to draw over them."""
+    values: Any = as_labels(column).without_unused().levels
+    if isinstance(column, Labels):
+        ax.set_xticks(range(len(values)), [label(value) for value in values])
+        return values, np.arange(len(values)), "points"
+    if len(values) > drawing.MOST_GROUPS:
+        values = np.linspace(np.nanmin(column.values), np.nanmax(column.values), 60)
+        values = np.unique(values.round().astype(int)) if column.dtype == "i" else values
+    return values, np.array(values, float), "line"
 
 
 def quantiles(
@@ -167,12 +179,9 @@ def quantiles(
 
     Other variables are as `at` gives them, or else at their median or most frequent level.
     """
-    row, column = _profile(model, along, data, at)
-    is_factor = isinstance(column, Labels) or len(as_labels(column).levels) <= drawing.MOST_GROUPS
-    values: Any = as_labels(column).without_unused().levels
-    if not is_factor:
-        values = np.linspace(np.nanmin(column.values), np.nanmax(column.values), 60)
-        values = np.unique(values.round().astype(int)) if column.dtype == "i" else values
+    row, column = profile(model, along, data, at)
+    ax = drawing.axes(ax)
+    values, x, style = values_along(ax, column)
     new, p = varied(row, along, values), np.atleast_1d(p)
     distribution = model.predict_distribution(new)
     found = [distribution.quantile(p)]
@@ -180,12 +189,7 @@ def quantiles(
     if band:
         table = drawing.with_limits(model, "A band").quantile_interval(new, p, level)
         found += [table[end].to_numpy().reshape(len(new), -1) for end in ("lower", "upper")]
-    ax = drawing.axes(ax)
     heights, *ends = (positions(ax, distribution.domain, own, vertical=True) for own in found)
-    x = np.arange(len(values)) if isinstance(column, Labels) else np.array(values, float)
-    if isinstance(column, Labels):
-        ax.set_xticks(x, [label(value) for value in values])
-    style = "points" if isinstance(column, Labels) else "line"
     for k in np.argsort(p):
         limits = (ends[0][:, k], ends[1][:, k]) if band else None
         inside = np.where(beyond[:, k], np.nan, heights[:, k])
@@ -222,7 +226,8 @@ def effects(
     `quantiles`.
     """
     fitted = drawing.with_limits(model, "This plot")._fitted
-    row, column = _profile(model, variable, data, at)
+    model = model.with_effects("zero") if fitted.random else model
+    row, column = profile(model, variable, data, at)
     factors = (f for design in fitted.encoder.designs for f in design.factors if f.levels)
     if (
         isinstance(column, Labels)

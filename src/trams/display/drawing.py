@@ -1,6 +1,5 @@
 """What the plots share: axes, labels that stay text, and curves over any kind of response."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from trams.core.domain import Domain
 from trams.core.errors import InputError
-from trams.data.expressions import parse
+from trams.data import outcome
 from trams.display.text import printable
 from trams.models.base import Estimator
 from trams.models.inference_methods import InferenceMethods
@@ -50,22 +49,13 @@ def with_limits(model: Any, what: str) -> InferenceMethods:
 def has_limits(model: Estimator) -> bool:
     if not isinstance(model, InferenceMethods) or not model._fitted.evidence:
         return False
+    if model._fitted.random and model._fitted.random.effects != "zero":
+        return False
     return model._fitted.evidence.total_weight is None or model._fitted.spec.weight_type is not None
 
 
 def response_name(model: Estimator) -> str:
-    """The column itself, without Surv or Count around it."""
-    response = parse(model._columns.response or "y")
-    if not response.wrapper:
-        return response.variables[0] if response.text.startswith("C(") else response.text.strip("`")
-    listed, named = response.arguments()
-    if response.wrapper == "Interval":  # dfs_lower and dfs_upper bound dfs
-        names = [part.text.strip("`") for part in [*listed, *named.values()][:2]]
-        stems = {re.sub(r"[_. ][^_. ]*$", "", name) for name in names}
-        return stems.pop() if len(stems) == 1 else " to ".join(names)
-    if response.wrapper == "Surv" and "time" not in named and len(listed) + len(named) == 3:
-        listed = listed["entry" not in named :]
-    return (named.get("time") or [*listed, *named.values()][0]).text.strip("`")
+    return outcome.response_name(model._columns.response or "y")
 
 
 def positions(ax: Axes, domain: Domain, y: Any, vertical: bool = False) -> Any:

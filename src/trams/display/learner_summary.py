@@ -13,6 +13,7 @@ from trams.models.fitted import Fitted
 from trams.models.results import evidence_of
 
 _MOST_FEATURES = 20
+_MOST_COEFFICIENTS = 40
 _INDENT = "\u00a0" * 2
 
 
@@ -22,6 +23,49 @@ def _facts(model: Any, fitted: Fitted) -> dict[str, str]:
         "Formula": model.formula or f"{fitted.response_label} ~ 1",
         "Rows": wording.row_counts(evidence_of(fitted).row_counts),
     }
+
+
+def _estimates(values: "pd.Series[float]", ratio: tuple[str, float] | None) -> Lines:
+    lines = [["Coefficients b", "estimate", *(ratio or ())[:1]]]
+    for name, value in values.items():
+        with np.errstate(over="ignore"):
+            own = [number(np.exp(ratio[1] * value), 1)] if ratio else []
+        lines.append([str(name), number(value), *own])
+    return lines
+
+
+@dataclass(frozen=True, repr=False)
+class PathSummary(Shown):
+    """`coefficients` holds the free terms, and the penalised ones that are not 0, largest first."""
+
+    title: str
+    facts: dict[str, str]
+    coefficients: "pd.Series[float]"
+    ratio: tuple[str, float] | None
+    meaning: str
+
+    @classmethod
+    def of(cls, title: str, model: Any, path: Any, coef: "pd.Series[float]") -> "PathSummary":
+        fitted, sizes = path.fitted, np.abs(path.coefficients[path.chosen])
+        n_free, n_used = len(coef) - len(sizes), np.count_nonzero(sizes)
+        score, error = path.scores[:, path.chosen]
+        facts = _facts(model, fitted) | {
+            "Penalty": f"alpha {number(path.alphas[path.chosen])}, {path.choice}",
+            "Columns": f"{n_free} free; of {len(sizes):,} penalised, {n_used:,} are not 0",
+        }
+        if not np.isnan(score):
+            facts["Log score"] = (
+                f"{score:.4f} on held-out rows, with a standard error of {error:.4f}"
+            )
+        shown = coef.iloc[np.r_[:n_free, n_free + np.argsort(-sizes, kind="stable")[:n_used]]]
+        return cls(title, facts, shown, wording.ratio(fitted), wording.coefficient_meaning(fitted))
+
+    def _sheet(self) -> Sheet:
+        below = f"{self.meaning} Shrunk and selected estimates have no valid errors or tests."
+        if len(self.coefficients) > _MOST_COEFFICIENTS:
+            below = f"These are the first {_MOST_COEFFICIENTS}; coef_ has all. {below}"
+        lines = _estimates(self.coefficients.iloc[:_MOST_COEFFICIENTS], self.ratio)
+        return Sheet(self.title, self.facts, [(lines, below)] * (len(lines) > 1))
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,18 +102,7 @@ class LearnerSummary(Shown):
     def _sheet(self) -> Sheet:
         tables: list[tuple[Lines, str]] = []
         if self.coefficients is not None and len(self.coefficients):
-            named = [self.ratio[0]] if self.ratio else []
-            lines = [
-                [
-                    str(name),
-                    number(value),
-                    *(number(np.exp(self.ratio[1] * value), 1) for _ in named if self.ratio),
-                ]
-                for name, value in self.coefficients.items()
-            ]
-            tables.append(
-                ([["Coefficients b", "estimate", *named], *lines], "Boosting gives no errors.")
-            )
+            tables.append((_estimates(self.coefficients, self.ratio), "Boosting gives no errors."))
         shown, total = self.usage[self.usage > 0].iloc[:_MOST_FEATURES], max(self.usage.sum(), 1)
         lines = [[str(name), f"{count / total:.1%}"] for name, count in shown.items()]
         unused = f"Features used: {(self.usage > 0).sum()} of {len(self.usage)}."

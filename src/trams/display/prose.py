@@ -52,6 +52,9 @@ def model_in_words(fitted: Fitted, response: str, is_time: bool) -> str:
         sentences.append(f"The effect of {own} may change along {response}.")
     if encoder.scale.terms:
         sentences.append(f"The spread depends on {listing(encoder.scale.variables)}.")
+    if fitted.random:
+        groupings = listing(design.name for design in fitted.random.designs)
+        sentences.append(f"The groups of {groupings} have effects of their own, which are normal.")
     return " ".join(sentences)
 
 
@@ -66,6 +69,7 @@ def effect_sentences(fitted: Fitted, summary: Summary, table: Table, is_time: bo
         for name in own.factors[index].variables
     ]
     used += [name for text in encoder.offsets for name in parse(text).variables]
+    used += fitted.random.variables() if fitted.random else []
     sentences = []
     for product in design.products:
         factor = design.factors[product[0][0]]
@@ -103,7 +107,8 @@ def _changes(factor: Factor, table: Table) -> list[str]:
 
 def _effect(fitted: Fitted, summary: Summary, column: int, is_time: bool) -> str:
     link, sign = fitted.predictor.link_name, fitted.predictor.sign
-    row, classical = summary.coefficients.iloc[column], summary.classical
+    name = fitted.encoder.shift.names[column]
+    row, classical = summary.coefficients.loc[name], summary.classical
     values, near = row[["estimate", "lower", "upper"]].to_numpy(float), 1
     with np.errstate(over="ignore"):
         if link == "cloglog":
@@ -121,10 +126,10 @@ def _effect(fitted: Fitted, summary: Summary, column: int, is_time: bool) -> str
                 )
             values, claim = np.exp(values), f"the odds of {events[sign > 0]} are {{}} times as high"
         elif classical is not None and fitted.predictor.basis.axis.is_identity:
-            row, claim, near = classical.iloc[1 + column], "the response moves by {} on average", 0
+            row, claim, near = classical.loc[name], "the response moves by {} on average", 0
             values = row[["estimate", "lower", "upper"]].to_numpy(float)
         elif classical is not None and "time ratio" in classical:
-            row, claim = classical.iloc[1 + column], "the response is {} times as large"
+            row, claim = classical.loc[name], "the response is {} times as large"
             values = np.exp(row[["estimate", "lower", "upper"]].to_numpy(float))
         else:
             unit = "standard deviations" if link == "probit" else "units"

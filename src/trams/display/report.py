@@ -17,6 +17,7 @@ from matplotlib.rcsetup import cycler
 import trams
 from trams.core.errors import InputError, check_choice, listing
 from trams.core.response import Response
+from trams.data.expressions import parse
 from trams.data.profiles import (
     setting,
     telling_values,
@@ -24,7 +25,7 @@ from trams.data.profiles import (
     varied,
 )
 from trams.data.rows import Rows
-from trams.display import check_plots, curve_plots, drawing, prose, report_tables
+from trams.display import check_plots, curve_plots, drawing, extension_plots, prose, report_tables
 from trams.display.sheet import rendered
 from trams.display.text import p_equals, p_value
 from trams.evaluation.observed import Observed
@@ -95,6 +96,9 @@ def report_page(
 class _Page:
     def __init__(self, model: Any, rows: Rows, by: str | None, at: Any, level: float) -> None:
         self.model, self.rows, self.by, self.level = model, rows, by, level
+        self.checked = model
+        if model._fitted.random:
+            self.model, self.checked = model.with_effects("zero"), model.with_effects("marginal")
         self.fitted, self.interval = model._fitted, f"{100 * level:g}%"
         on_log_scale = self.fitted.predictor.basis.axis.lower == 0
         followed = "right-censored" in model.row_counts_ and on_log_scale
@@ -111,6 +115,7 @@ class _Page:
 
     def _others(self, variable: str | None) -> str:
         others = [setting({name: value}) for name, value in self.row.items() if name != variable]
+        others += ["random effects of 0"] * bool(self.fitted.random)
         return f" Other variables are held at {listing(others, 12)}." if others else ""
 
     def effects(self) -> dict[str, Any]:
@@ -149,7 +154,23 @@ class _Page:
             pictures.append(
                 _Picture.of(figure, f"The effect of {name} along the response", caption)
             )
-        return {"effect_figures": pictures}
+        return {"effect_figures": pictures + self._further_terms()}
+
+    def _further_terms(self) -> list[_Picture]:
+        pictures, random = [], self.fitted.random
+        for factor in self.fitted.encoder.shift.factors[:_MOST_COEFFICIENTS]:
+            if parse(factor.source).is_smooth:
+                with self._if_possible(f"The curve of {factor.name}"):
+                    figure, (ax,) = _panels(1, 3.2)
+                    extension_plots.smooth(self.model, factor.name, level=self.level, ax=ax)
+                    caption = f"It averages 0, and has a pointwise {self.interval} band."
+                    pictures.append(_Picture.of(figure, f"The effect of {factor.name}", caption))
+        for design in random.designs if random else ():
+            figure, (ax,) = _panels(1, 1.2 + 0.18 * min(max(len(design.levels), 10), 25))
+            extension_plots.random_effects(self.model, None, design.name, level=self.level, ax=ax)
+            caption = f"Each has its {self.interval} interval, and is shrunk towards 0."
+            pictures.append(_Picture.of(figure, f"The effects of {design.name}", caption))
+        return pictures
 
     def curves(self, times: Any) -> dict[str, Any]:
         by, domain, start = self.by, self.fitted.domain, self._start()
@@ -212,7 +233,9 @@ class _Page:
                 self.rows.table[self.by] if self.by else None,
                 "sf" if self.is_time else "cdf",
             )
-            check_plots.draw_against_data(self.model, self.rows, str(self.by), column, quantity, ax)
+            check_plots.draw_against_data(
+                self.checked, self.rows, str(self.by), column, quantity, ax
+            )
             if self.is_time:
                 ax.set_ylabel(_NO_EVENT)
             caption = (
@@ -221,7 +244,7 @@ class _Page:
             )
             pictures.append(_Picture.of(figure, "The model beside the data", caption))
         figure, (ax,) = _panels(1)
-        check_plots.draw_qq(self.model, Observed.of(self.model, self.rows), 0, ax)
+        check_plots.draw_qq(self.model, Observed.of(self.checked, self.rows), 0, ax)
         caption = (
             "If the model has the right shape, points follow the line, mostly in the grey region."
         )

@@ -1,12 +1,12 @@
 """A summary's layout, as text and as HTML."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from trams.display.text import table, wrapped
+from trams.display.text import printable, table, wrapped
 
 Lines = Sequence[Sequence[str]]
 
@@ -20,7 +20,7 @@ class Sheet:
     notes: Sequence[str] = ()
 
     def text(self) -> str:
-        width = max(map(len, self.facts)) + 2
+        width = max(map(len, self.facts), default=0) + 2
         head = [wrapped(text, f"  {name:<{width}}") for name, text in self.facts.items()]
         blocks = [
             "\n".join([self.title, *head]),
@@ -42,6 +42,28 @@ class Shown(ABC):
 
     def _repr_html_(self) -> str:
         return rendered("summary.html", sheet=self._sheet())
+
+
+@dataclass(frozen=True, repr=False)
+class Sections:
+    """The summaries of a model's `parts`, under one title."""
+
+    title: str
+    parts: Mapping[str, Any]
+    notes: Sequence[str] = ()
+
+    def _sheets(self) -> list[Sheet]:
+        sheets = [Sheet(self.title, {}, (), notes=self.notes)]
+        for name, part in self.parts.items():
+            own = part._sheet() if isinstance(part, Shown) else Sheet(type(part).__name__, {}, ())
+            sheets.append(replace(own, title=f"{printable(name)}: {own.title}"))
+        return sheets
+
+    def __repr__(self) -> str:
+        return "\n\n\n".join(sheet.text() for sheet in self._sheets())
+
+    def _repr_html_(self) -> str:
+        return "".join(rendered("summary.html", sheet=sheet) for sheet in self._sheets())
 
 
 @cache

@@ -9,9 +9,9 @@ from trams.core.bases import LinearBasis
 from trams.display import wording
 from trams.display.coefficients import coefficient_lines, ratios_of
 from trams.display.sheet import Sheet, Shown
-from trams.display.text import p_equals
+from trams.display.text import p_equals, p_value
 from trams.inference.chi_squared import ChiSquaredTest
-from trams.models import results
+from trams.models import results, smooths
 from trams.models.fitted import Fitted
 from trams.models.hypotheses import wald_test
 
@@ -43,6 +43,9 @@ class Summary(Shown):
     aic: float | None
     test: ChiSquaredTest | None
     notes: tuple[str, ...]
+    smooth_terms: pd.DataFrame
+    variance_components: pd.DataFrame | None
+    groups: str | None
 
     def _sheet(self) -> Sheet:
         facts = {
@@ -60,13 +63,31 @@ class Summary(Shown):
         if len(self.scale_coefficients):
             scale = coefficient_lines("Scale coefficients g", self.scale_coefficients, self.level)
             tables.append((scale, ""))
+        if len(self.smooth_terms):
+            lines = [
+                [str(name), f"{edf:.2f}", f"{statistic:.2f}", f"{df:.0f}", p_value(p)]
+                for name, edf, statistic, df, p in self.smooth_terms.itertuples()
+            ]
+            heading = ["Smooth terms", "effective parameters", "chi-squared", "df", "p"]
+            tables.append(([heading, *lines], "The tests are of no effect, and are approximate."))
+        if self.variance_components is not None:
+            components = self.variance_components.assign(z=np.nan)
+            lines = coefficient_lines("Random effects", components, self.level, no_error="at edge")
+            below = "An sd is in the units of b, and b compares rows with the same random effects."
+            tables.append(([line[:4] for line in lines], below))
+            facts["Groups"] = str(self.groups)
         if self.classical is not None:
             ratios = self.classical.filter(like="time ratio").dropna()
             ratios = (
                 ratios.set_axis(["estimate", "lower", "upper"], axis=1) if ratios.size else None
             )
             classical = coefficient_lines(
-                "Classical scale", self.classical, self.level, "time ratio", ratios
+                "Classical scale",
+                self.classical,
+                self.level,
+                "time ratio",
+                ratios,
+                "fixed" if self.groups is None else "at edge",
             )
             tables.append((classical, str(self.classical_equation)))
         facts |= {"Weights": self.weights} if self.weights else {}
@@ -92,7 +113,12 @@ def summarise(fitted: Fitted, formula: str | None, level: float) -> Summary:
     evidence, encoder = results.evidence_of(fitted), fitted.encoder
     both, n_shift = results.coefficient_table(fitted, level), len(encoder.shift.names)
     shift, scale = both.iloc[:n_shift], both.iloc[n_shift:].set_axis(encoder.scale.names)
-    named = wording.ratio(fitted)
+    curved = [
+        fitted.coefficient_names[i] for _, own in smooths.smooth_terms(fitted).values() for i in own
+    ]
+    shift = shift.drop(curved, errors="ignore")
+    scale = scale[~both.index[n_shift:].isin(curved)]
+    named, random = wording.ratio(fitted), fitted.random
     sampling = evidence.information.meat is not None
     weights = None
     if evidence.total_weight is not None:
@@ -112,7 +138,10 @@ def summarise(fitted: Fitted, formula: str | None, level: float) -> Summary:
         ratios=ratios_of(shift, named[1]) if named else None,
         scale_coefficients=scale,
         classical_equation=classical_equation,
-        classical=classical,
+        classical=None if classical is None else classical.drop(curved),
+        smooth_terms=smooths.table(fitted),
+        variance_components=results.component_table(fitted, random, level) if random else None,
+        groups=wording.groups(random) if random else None,
         loglik=evidence.loglik,
         df=evidence.df,
         aic=None if sampling else 2 * (evidence.df - evidence.loglik),
@@ -143,16 +172,28 @@ def _classical(fitted: Fitted, level: float) -> tuple[str | None, pd.DataFrame |
     jacobian = np.zeros((len(estimates), len(estimates)))
     jacobian[0, 0], jacobian[:, 1] = -1 / slope, -estimates / slope
     jacobian[1:-1, 2:] = np.eye(len(beta)) * -predictor.sign / slope
-    errors = np.sqrt(results.covariance(fitted, jacobian).diagonal())
-    names = ["(Intercept)", *fitted.encoder.shift.names, "(sigma)"]
+    names, n_effects = ["(Intercept)", *fitted.encoder.shift.names, "(sigma)"], len(beta)
+    jacobian = jacobian @ fitted.coordinates.jacobian(fitted.params)
+    if random := fitted.random:
+        sds = np.flatnonzero([name.startswith("sd(") for name in random.names])
+        by_slope = np.outer(random.values[sds], jacobian[-1])
+        lines = (
+            np.hstack([by_slope, random.jacobian()[sds] / slope]) * ~random.is_at_edge[sds, None]
+        )
+        jacobian = np.vstack([np.pad(jacobian, ((0, 0), (0, len(random.params)))), lines])
+        estimates = np.r_[estimates, (random.values * ~random.is_at_edge)[sds] / slope]
+        names += [random.names[index] for index in sds]
+    errors = np.sqrt(results.information_of(fitted).covariance(jacobian).diagonal())
     values = results.wald_table(
         pd.Series(estimates, names), np.where(errors > 0, errors, np.nan), level
     )
-    # Sigma is positive, so its interval is made on the log scale, and 0 is nothing to test.
-    sigma, reach = estimates[-1], values["upper"].iloc[-1] / estimates[-1] - 1
-    values.iloc[-1, 2:] = sigma * np.exp(-reach), sigma * np.exp(reach), np.nan, np.nan
+    # A spread is positive, so its interval is made on the log scale, and 0 is nothing to test.
+    for index in range(n_effects + 1, len(values)):
+        sigma = estimates[index] or np.nan
+        reach = values["upper"].iloc[index] / sigma - 1
+        values.iloc[index, 2:] = sigma * np.exp(-reach), sigma * np.exp(reach), np.nan, np.nan
     if basis.axis.describe() == "log(y)":
-        ratios = ratios_of(values.iloc[1:-1], 1.0)
+        ratios = ratios_of(values.iloc[1 : n_effects + 1], 1.0)
         values[["time ratio", "time ratio lower", "time ratio upper"]] = ratios.reindex(
             values.index
         )
@@ -170,6 +211,11 @@ def _notes(fitted: Fitted) -> tuple[str, ...]:
         notes.append(
             "Every row enters late, so the data say nothing of survival up to the first entry. "
             "Predict from then on, with given_survival."
+        )
+    for name in fitted.random.singular if fitted.random else ():
+        notes.append(
+            f"The effects of {name} lie at the edge of their range: an sd is 0, or they are "
+            "perfectly correlated. Fewer random effects would fit as well."
         )
     for end in wording.flat_ends(fitted):
         edge = axis.upper if end == "upper" else axis.lower

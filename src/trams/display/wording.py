@@ -4,6 +4,7 @@ import numpy as np
 
 from trams.core.bases import BernsteinBasis, LinearBasis, SplineBasis
 from trams.models.fitted import Fitted
+from trams.models.random_effects import RandomEffects
 
 _LINKS = {
     "probit": "Phi({})",
@@ -32,6 +33,8 @@ def equation(fitted: Fitted) -> str:
         h += sign + (
             "(x - mean)'b" if len(predictor.scale) and predictor.shift.centre.any() else "x'b"
         )
+    if fitted.random:
+        h += sign + "random effects"
     if fitted.encoder.offsets:
         h += sign + "offset"
     return "P(Y <= y | x) = " + _LINKS[predictor.link_name].format(h)
@@ -40,6 +43,7 @@ def equation(fitted: Fitted) -> str:
 def classical_equation(fitted: Fitted) -> str:
     predictor = fitted.predictor
     offset = f" {'-' if predictor.sign > 0 else '+'} sigma * offset" * bool(fitted.encoder.offsets)
+    offset += " + random effects" * bool(fitted.random)
     return (
         f"{predictor.basis.axis.describe('Y')} = Intercept + x'c{offset} + sigma * e, "
         f"with e standard {_ERRORS[predictor.link_name]}."
@@ -60,6 +64,13 @@ def transformation(fitted: Fitted) -> str:
     levels = [str(level) for level in fitted.domain.levels]
     shown = levels if len(levels) <= 8 else [*levels[:3], "...", *levels[-2:]]
     return f"one cut-point between each two of {len(levels)} levels, {' < '.join(shown)}"
+
+
+def groups(random: RandomEffects) -> str:
+    counts = ", ".join(f"{len(own.levels):,} of {own.name}" for own in random.designs)
+    if random.n_nodes == 1:
+        return f"{counts}; by Laplace's approximation"
+    return f"{counts}; by adaptive quadrature with {random.n_nodes} nodes for each effect"
 
 
 def row_counts(by_kind: dict[str, int]) -> str:

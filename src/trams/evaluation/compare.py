@@ -14,7 +14,7 @@ from trams.core.distribution import Distribution
 from trams.core.errors import InputError, check_choice
 from trams.core.response import Response
 from trams.data.outcome import Outcome, outcome_of_argument
-from trams.data.rows import outcome_in, same_outcome, units_of
+from trams.data.rows import chained_episodes, outcome_in, same_outcome, units_of
 from trams.data.table import Table, as_frame
 from trams.evaluation import squared_errors
 from trams.evaluation.censoring import Times
@@ -61,7 +61,7 @@ def compare(
             raise InputError(f"compare does not offer {score}. Choose from {list(_SCORES)}.")
         check_choice("score", score, _SCORES)
     outcome = _shared_outcome(named, Table.of(X), y)
-    units = units_of(table, groups)
+    units = units_of(table, chained_episodes(outcome) if groups is None else groups)
     if isinstance(cv, str):  # the column must not become a covariate through a dot
         cv, frame = units_of(table, cv), frame.drop(columns=cv)
         table = Table.of(frame)
@@ -89,7 +89,9 @@ def _named(estimators: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:
         listed = [estimators] if isinstance(estimators, Estimator) else estimators
         estimators = {f"{i}: {type(item).__name__}": item for i, item in enumerate(listed)}
     if not estimators or not all(isinstance(item, Estimator) for item in estimators.values()):
-        raise InputError("compare takes a dictionary or a list of trams estimators.")
+        raise InputError(
+            "compare takes a dictionary or a list of trams estimators of one response."
+        )
     return dict(estimators)
 
 
@@ -143,7 +145,7 @@ def _score_table(
     ]
     rows = [test[mask] for test, mask in zip(tests, scored, strict=True)]
     discrete = domains.pop()[0] != "continuous"
-    whole = response_of(outcome)[0]
+    whole = response_of(outcome, causes_of=next(iter(fits.values()))[0][0].domain)[0]
     if scores is None:
         scores = ["log_score", *["crps"] * (discrete or Times.describe(whole))]
         scores = [*scores, *["concordance"] * ("truncated_above" not in outcome.columns)]

@@ -6,6 +6,8 @@ from trams.core.arrays import Floats, Ints
 from trams.core.distribution import Distribution
 from trams.core.errors import InputError
 from trams.core.response import Response
+from trams.core.risk_table import StepCurve
+from trams.evaluation.censoring import inverse
 from trams.evaluation.held_out import Tally
 
 _CELLS = 2_000_000  # of the matrix of rows by event times that is held at once
@@ -96,3 +98,24 @@ def antolini(distribution: Distribution, response: Response) -> Tally:
             total[others] += matrix.sum(axis=1)
             total[rows] += matrix.sum(axis=0)
     return Tally(gains, counts, order=2)
+
+
+def wolbers(risk: Floats, response: Response, code: int, horizon: float, curve: StepCurve) -> Tally:
+    """An event of the cause outranks the rows that outlast it, and those with another cause before.
+
+    Each pair is weighted by the inverse of its chance to be uncensored, which `curve` gives.
+    """
+    pairs, time, cause = Pairs(response), response.observed.lower, np.asarray(response.cause)
+    gains, counts = pairs.as_earlier(ranks_of(risk))
+    used = (cause[pairs.ended] == code) & (pairs.end <= horizon)
+    rows, end = pairs.ended[used], pairs.end[used]
+    weights = inverse(curve.before(end))
+    found = np.array([gains[used], counts[used]]) * weights
+    others = np.flatnonzero((cause > 0) & (cause != code) & (time <= horizon))
+    by_other, size = inverse(curve.before(time[others])), max(1, _CELLS // max(len(others), 1))
+    for start in range(0, len(rows), size):
+        own = slice(start, start + size)
+        earlier = (time[others] <= end[own, None]) * by_other
+        agreement = (1 + np.sign(risk[rows[own], None] - risk[others])) / 2
+        found[:, own] += (earlier * agreement).sum(axis=1), earlier.sum(axis=1)
+    return Tally(*(found * weights))

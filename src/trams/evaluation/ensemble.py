@@ -20,6 +20,7 @@ from trams.data.resampling import bootstrap, thinned
 from trams.data.rows import select_rows, units_of
 from trams.data.table import Table
 from trams.models.base import OUT_OF_BAG_WEIGHT, Columns, Estimator
+from trams.models.competing import CompetingRisks
 
 _VALIDATION_ROWS = 6_000
 
@@ -49,6 +50,8 @@ class Ensemble(Estimator):
         self._forget()
         if not isinstance(self.estimator, Estimator):
             raise InputError(f"Ensemble takes a trams estimator, not {self.estimator!r}.")
+        if isinstance(self.estimator, CompetingRisks):
+            raise InputError("Put the ensemble inside, as in CompetingRisks(Ensemble(model)).")
         check_count("n_members", self.n_members, most=10_000)
         if self.top is not None:
             check_count("top", self.top, most=self.n_members)
@@ -64,8 +67,9 @@ class Ensemble(Estimator):
         )
         weights = rows.spread(np.ones(len(rows.table)) if rows.weights is None else rows.weights)
         weights = np.nan_to_num(weights)
+        subjects = None if rows.subjects is None else rows.spread(rows.subjects * 1.0)
         drawn, missed = bootstrap(
-            units_of(table, groups), weights, self.n_members, rng, groups is not None
+            units_of(table, subjects), weights, self.n_members, rng, subjects is not None
         )
         seeds = rng.integers(2**31, size=self.n_members).tolist()
         if self.top is None:  # then the losses choose no members, and need not be as precise
@@ -102,6 +106,10 @@ class Ensemble(Estimator):
         """One distribution for each row. The response need not be among the columns."""
         table = self._table(X)
         members = [member.predict_distribution(table) for member in self.members_]
+        return Mixture(members, members[0].domain)
+
+    def _episodes(self, table: Table) -> Distribution:
+        members = [member._episodes(table) for member in self.members_]
         return Mixture(members, members[0].domain)
 
     def _attach(self, modules: Mapping[str, Any]) -> None:

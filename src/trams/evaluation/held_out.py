@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from trams.core.arrays import Bools, Floats, Ints
+from trams.core.axes import Axis
 from trams.core.distribution import Distribution
+from trams.core.domain import Domain
 from trams.core.errors import InputError
 from trams.core.response import Response
 from trams.data.outcome import outcome_of_argument
@@ -39,7 +41,9 @@ class Tally:
         return self.order * (self.gains - self.value * self.counts) / self.counts.sum()
 
 
-def response_of(y: Any, like: Distribution | None = None) -> tuple[Response, Ints]:
+def response_of(
+    y: Any, like: Distribution | None = None, causes_of: Domain | None = None
+) -> tuple[Response, Ints]:
     """The response of the rows that have one, and their positions."""
     outcome = outcome_of_argument(y)
     if like is not None and len(like) != len(outcome):
@@ -49,6 +53,8 @@ def response_of(y: Any, like: Distribution | None = None) -> tuple[Response, Int
     outcome, table = outcome[rows], Table({}, index[rows])
     if like is not None:
         return to_response(outcome, like.domain, like._axis, table), rows
+    if causes_of is not None and causes_of.causes:
+        return to_response(outcome, causes_of, Axis(), table), rows
     return response_alone(outcome, table)[0], rows
 
 

@@ -63,13 +63,17 @@ class Observed:
             self.distribution._take(rows), self.response.take(rows), None, self.kept[rows]
         )
 
+    def averaged(self) -> "Observed":
+        """Enough of the rows for a mean curve."""
+        return self.take(at_most(len(self.response), _AVERAGED_ROWS))
+
     def nonparametric(self) -> Nonparametric:
         return Nonparametric.of(self.response, self.distribution.domain, self.weights)
 
     @np.errstate(all="ignore")
     def expected_survival(self, y: Any) -> Floats:
         """What the nonparametric estimate should be at these increasing values, by the model."""
-        some = self.take(at_most(len(self.response), _AVERAGED_ROWS))
+        some = self.averaged()
         limits, weights = some.response.seen_within, some.weights
         weights = np.ones(len(some.response)) if weights is None else weights
         if np.isfinite(limits.upper).any():

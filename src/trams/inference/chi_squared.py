@@ -10,21 +10,28 @@ from trams.core.arrays import Floats
 
 @dataclass(frozen=True, repr=False)
 class ChiSquaredTest:
-    """Under the hypothesis, `statistic` is `scale` times a chi-squared value."""
+    """Under the hypothesis, `statistic` is `scale` times a chi-squared value.
+
+    `at_edge` says that it puts a variance at 0, so half of the time there is one degree less.
+    """
 
     name: str
     statistic: float
     df: float
     scale: float = 1.0
+    at_edge: bool = False
     pvalue: float = field(init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(
-            self, "pvalue", float(scipy.special.chdtrc(self.df, self.statistic / self.scale))
-        )
+        size = self.statistic / self.scale
+        p = float(scipy.special.chdtrc(self.df, size))
+        if self.at_edge and size > 1e-8:
+            p = (p + (float(scipy.special.chdtrc(self.df - 1, size)) if self.df > 1 else 0.0)) / 2
+        object.__setattr__(self, "pvalue", p)
 
     def __repr__(self) -> str:
         scaled = "" if self.scale == 1 else f", scale={self.scale:.4g}"
+        scaled += ", at the edge" * self.at_edge
         values = f"statistic={self.statistic:.6g}, df={self.df:.4g}{scaled}"
         return f"<{self.name} test: {values}, pvalue={self.pvalue:.4g}>"
 

@@ -1,6 +1,6 @@
 """The covariance of the estimates, from the observed information or the sandwich."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,9 +29,10 @@ class Information:
         return factor
 
     def covariance(self, combinations: Floats) -> Floats:
-        """The covariance of `combinations @ params`."""
+        """The covariance of `combinations @ params`, which may stop short of the last ones."""
         if not len(combinations):
             return np.empty((0, 0))
+        combinations = np.pad(combinations, ((0, 0), (0, len(self.free) - combinations.shape[1])))
         solved = self.factor.solve(combinations.T)
         result = combinations @ solved if self.meat is None else solved.T @ self.meat @ solved
         return (result + result.T) / 2
@@ -40,6 +41,11 @@ class Information:
         selection = np.zeros((len(parameters), len(self.free)))
         selection[np.arange(len(parameters)), parameters] = 1
         return self.covariance(selection)
+
+    def inverse_of(self, parameters: Ints) -> Floats:
+        """Their part of the matrix's inverse, whatever the sandwich."""
+        own = self if self.meat is None else replace(self, meat=None)
+        return own.covariance_of(parameters)
 
 
 def curvature_at(result: Estimate, free: Bools) -> BorderedBand:

@@ -15,7 +15,7 @@ from trams.core.response import Intervals, Response
 from trams.core.risk_table import RiskTable
 from trams.data.outcome import outcome_of_argument
 from trams.data.response import response_alone
-from trams.data.rows import select_rows
+from trams.data.rows import Rows, select_rows
 from trams.data.table import Table
 from trams.inference import turnbull as _turnbull
 
@@ -117,22 +117,28 @@ class Nonparametric:
         return pd.DataFrame(ends | {"mass": -np.diff(self.survival), "sf": self.survival[1:]})
 
 
-def _estimate(
-    y: Any, weights: Any, weight_type: str | None, allowed: tuple[str, ...]
-) -> Nonparametric:
+def rows_of(y: Any, weights: Any) -> Rows:
     outcome = outcome_of_argument(y)
     index = pd.RangeIndex(len(outcome)) if outcome.index is None else outcome.index
     table = Table({}, index, outcome.index is not None)
-    rows = select_rows(table, [], None, outcome, weights=weights, training=True)
-    found = Nonparametric.of(*response_alone(rows.outcome, rows.table), rows.weights)
-    if found.method not in allowed:
-        function = found.method.lower().replace("-", "_")
-        raise InputError(f"The censoring or truncation of {outcome.label} needs trams.{function}.")
+    return select_rows(table, [], None, outcome, weights=weights, training=True)
+
+
+def has_limits(weights: Any, weight_type: str | None) -> bool:
     if weight_type is not None:
         check_choice("weight_type", weight_type, ("frequency", "sampling"))
-    return (
-        found if weights is None or weight_type == "frequency" else replace(found, log_errors=None)
-    )
+    return weights is None or weight_type == "frequency"
+
+
+def _estimate(
+    y: Any, weights: Any, weight_type: str | None, allowed: tuple[str, ...]
+) -> Nonparametric:
+    rows = rows_of(y, weights)
+    found = Nonparametric.of(*response_alone(rows.outcome, rows.table), rows.weights)
+    if found.method not in allowed:
+        function, label = found.method.lower().replace("-", "_"), rows.outcome.label
+        raise InputError(f"The censoring or truncation of {label} needs trams.{function}.")
+    return found if has_limits(weights, weight_type) else replace(found, log_errors=None)
 
 
 def ecdf(y: Any, sample_weight: Any = None, weight_type: str | None = None) -> Nonparametric:

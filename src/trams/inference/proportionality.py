@@ -31,6 +31,9 @@ class _Varying(Likelihood):
         covariates = replace(sample.covariates, shift=[sample.covariates.shift[i] for i in every])
         super().__init__(replace(predictor, shift=shift), replace(sample, covariates=covariates))
         self._shapes = shapes
+        if base.ridge is not None:
+            end = predictor.n_theta + len(predictor.shift)
+            self.ridge = np.insert(base.ridge, end, np.zeros(len(columns)))
 
     def _linearise(self, block: Block, params: Floats) -> Linearised:
         terms, by_h, by_rise = super()._linearise(block, params)

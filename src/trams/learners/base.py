@@ -13,6 +13,7 @@ from sklearn.base import clone
 from trams.core.arrays import Bools, Floats, Ints
 from trams.core.errors import InputError, suggestion
 from trams.core.predictor import Sample
+from trams.data import limits
 from trams.data.columns import Column, Labels, holds_text
 from trams.data.copies import merged_copies
 from trams.data.encoder import factor_columns
@@ -75,6 +76,7 @@ class Learner(Estimator):
     features: Sequence[str] | str | None = None
 
     _kept: ClassVar[str]  # the attribute that holds what was learned
+    _most_features: ClassVar[int] = limits.DESIGN_COLUMNS
 
     @abstractmethod
     def _learn(self, problem: Problem) -> Any:
@@ -107,8 +109,8 @@ class Learner(Estimator):
         )
         named = (name for term in terms for name in variables_of(term))
         variables = list(dict.fromkeys([*formula.covariates, *named]))
-        rows = replace(rows, table=table.take(variables, rows.positions))
-        features = Features.learn(terms, rows.table)
+        rows = replace(rows, table=table.take(variables, rows.positions), groups=rows.subjects)
+        features = Features.learn(terms, rows.table, self._most_features)
         if not features.names:
             raise InputError("There are no features. Name columns that hold values in features=.")
         self._places: Ints | None
@@ -127,6 +129,10 @@ class Learner(Estimator):
 
     def _parts(self, table: Table, *beside: Any) -> tuple[Formula, list[Term]]:
         """The model's formula, and the features as terms."""
+        formula = self._model_formula(table, *beside)
+        return formula, self._feature_terms(formula, table, beside)
+
+    def _model_formula(self, table: Table, *beside: Any) -> Formula:
         if not isinstance(self.model, LinearEstimator):
             raise InputError(
                 f"{type(self).__name__} takes a model such as trams.Colr('y ~ 1'), "
@@ -137,8 +143,12 @@ class Learner(Estimator):
             if self.model.formula is None
             else self.model._formula(table, *beside)
         )
+        formula.require_plain(type(self).__name__)
+        return formula
+
+    def _feature_terms(self, formula: Formula, table: Table, beside: Sequence[Any]) -> list[Term]:
         response = parse(formula.response).variables if formula.response else ()
-        names = self.features
+        names, known = self.features, set(table.names)
         if names is None:
             used = {
                 *response,
@@ -151,15 +161,15 @@ class Learner(Estimator):
             names = [text for term in terms for text in term]
         terms = []
         for name in dict.fromkeys([names] if isinstance(names, str) else map(str, names)):
-            is_expression = name not in table.names and (name[:1] == "`" or "(" in name)
-            if name not in table.names and not is_expression:
+            is_expression = name not in known and (name[:1] == "`" or "(" in name)
+            if name not in known and not is_expression:
                 raise InputError(
                     f"The data have no column {name!r}. {suggestion(name, table.names)}"
                 )
             terms.append((name if is_expression else quote(name),))
         for name in {name for term in terms for name in variables_of(term)} & {*response}:
             raise InputError(f"{name!r} is in the response, so it cannot be a feature.")
-        return formula, terms
+        return terms
 
     def _formula(self, table: Table, *beside: Any) -> Formula:
         return self._parts(table, *beside)[0]

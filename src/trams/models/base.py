@@ -1,29 +1,25 @@
-"""What every estimator shares: prediction, scoring and saving, all through its distributions."""
+"""What every estimator of one response shares: prediction and scoring, through distributions."""
 
-import inspect
-import os
 import warnings
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from trams.core.arrays import Bools, Floats, Ints
 from trams.core.distribution import Distribution
-from trams.core.errors import InputError, UnseenLevelError, suggestion
+from trams.core.errors import InputError, UnseenLevelError
+from trams.core.paths import along
 from trams.data.columns import Column
+from trams.data.episodes import ordered_episodes
 from trams.data.formula import Formula
 from trams.data.outcome import Outcome
 from trams.data.response import to_response
 from trams.data.rows import Rows, outcome_in, select_rows
 from trams.data.table import Table, is_stack
-from trams.storage.model_file import save
+from trams.models.model import Model
 
 # Rows outside a bootstrap sample keep this weight, so that no member loses a rare level.
 OUT_OF_BAG_WEIGHT = 1e-4
@@ -39,25 +35,7 @@ class Columns:
     by_position: bool  # there was no formula
 
 
-class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
-    def __new__(cls, *args: Any, **options: Any) -> Self:
-        cls._check_options(options)
-        return super().__new__(cls)  # type: ignore[no-any-return]
-
-    @classmethod
-    def _check_options(cls, names: Iterable[str]) -> None:
-        known = list(inspect.signature(cls.__init__).parameters)[1:] if names else []
-        for name in names:
-            if name.partition("__")[0] not in known:
-                raise InputError(
-                    f"{cls.__name__} has no option {name!r}. {suggestion(name, known)}"
-                )
-
-    def set_params(self, **options: Any) -> Self:
-        self._check_options(options)
-        super().set_params(**options)
-        return self
-
+class Estimator(Model):
     @abstractmethod
     def predict_distribution(self, X: Any) -> Distribution:
         """One distribution for each row. The response need not be among the columns."""
@@ -74,24 +52,27 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     def _factors(self, table: Table, outcome: Outcome, groups: Any) -> tuple[list[Column], Bools]:
         """The columns of which a fit must see every level, and the rows that it could use."""
 
-    @abstractmethod
-    def _state(self) -> dict[str, Any]:
-        """The fitted attributes that a model file holds."""
-
-    def _options(self) -> dict[str, Any]:
-        """The options that a model file holds."""
-        return dict(self.get_params(deep=False))
-
-    def _attach(self, modules: Mapping[str, Any]) -> None:
-        """After loading, take the user's own modules, which no file holds."""
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        """Take on a state from a file, raising if it is not one that a fit could have left."""
-        self.__dict__.update(state)
-
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's median."""
         return self.predict_distribution(X).median()
+
+    def predict_path(self, X: Any, groups: Any = None, *, start: Any = None) -> Distribution:
+        """One distribution for each subject, in order of first appearance, along its episodes.
+
+        Each row's covariates hold from its start to the next one, and the last row's for ever.
+        `start` defaults to the entry of the formula's `Surv`. `groups` names each row's subject;
+        without it, all rows are one subject's.
+        """
+        table = self._table(X)
+        order, starts, sizes = ordered_episodes(table, self._columns.response, groups, start)
+        episodes = self._episodes(table)._take(order)
+        if episodes.domain.is_discrete:
+            raise InputError("A path needs a model of continuous time, not of levels or counts.")
+        return along(episodes, starts, sizes)
+
+    def _episodes(self, table: Table) -> Distribution:
+        """The rows' distributions, with whatever a subject's rows share left as a mixture."""
+        return self.predict_distribution(table)
 
     def response(self, X: Any) -> Outcome:
         """The formula's response in these rows, for `trams.metrics`."""
@@ -123,11 +104,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
                 if not seen.size:
                     raise
                 warnings.warn(f"The score leaves out these rows: {error}", stacklevel=2)
-        complete = ~np.isnan(values)
-        if not complete.any():
-            raise InputError("No row is complete, so there is nothing to score.")
-        weights = None if rows.weights is None else rows.weights[seen][complete]
-        return float(np.average(values[complete], weights=weights))
+        return mean_score(values, None if rows.weights is None else rows.weights[seen])
 
     def _whole(self, data: Any) -> Table:
         """With every column. An estimator that keeps its training rows gives those for None."""
@@ -171,42 +148,11 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
             raise AttributeError("A model with a formula takes its columns by name.")
         return len(self._columns.variables)
 
-    def _fitted_attribute(self, name: str) -> Any:
-        if name not in vars(self):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return vars(self)[name]
 
-    def _forget(self) -> None:
-        """So that a fit that fails does not leave the previous one looking current."""
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model, without its training rows, to a file that `trams.load` opens."""
-        self._columns  # noqa: B018 - refuses a model that is not fitted
-        save(self, path)
-
-    def __dir__(self) -> list[str]:
-        """scikit-learn reads every listed attribute, and some refuse, as `se_` may."""
-        names = []
-        for name in object.__dir__(self):
-            with suppress(AttributeError, InputError):
-                getattr(self, name)
-                names.append(name)
-        return names
-
-    def _repr_html_inner(self) -> str:
-        """In a notebook, a fitted model shows its summary if it has one."""
-        try:
-            return str(self.summary()._repr_html_())
-        except (AttributeError, InputError):  # NotFittedError is the first of these
-            return str(super()._repr_html_inner())
-
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        as_html = {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
-        return {"text/plain": repr(self)} | as_html
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
-        return tags
+def mean_score(values: Floats, weights: Floats | None) -> float:
+    complete = ~np.isnan(values)
+    if not complete.any():
+        raise InputError("No row is complete, so there is nothing to score.")
+    return float(
+        np.average(values[complete], weights=None if weights is None else weights[complete])
+    )

@@ -15,7 +15,7 @@ from joblib import Parallel, delayed
 from trams.core.arrays import Bools, Floats
 from trams.core.errors import ConvergenceError, InputError, check_level, quoted
 from trams.core.estimation import Estimate, refine
-from trams.core.likelihood import Likelihood
+from trams.core.mixed.likelihood import resampled
 from trams.core.predictor import Sample
 from trams.core.response import Intervals, Response
 from trams.core.start import opened
@@ -27,6 +27,7 @@ from trams.inference.optimum import Optimum
 from trams.inference.simulation import Simulator
 from trams.models.base import OUT_OF_BAG_WEIGHT
 from trams.models.fitted import Fitted
+from trams.models.random_effects import independent_units
 from trams.models.refits import optimum_of
 from trams.models.results import information_of
 
@@ -57,7 +58,8 @@ class Bootstrap:
 
     @cached_property
     def _raw(self) -> Floats:
-        return np.array([self._fitted.coordinates.to_user(draw) for draw in self._draws])
+        size = len(self._fitted.params)
+        return np.array([self._fitted.coordinates.to_user(draw[:size]) for draw in self._draws])
 
     @cached_property
     def _values(self) -> pd.DataFrame:
@@ -68,7 +70,11 @@ class Bootstrap:
     @property
     def params(self) -> pd.DataFrame:
         """A line for each sample, over the model's `params_`."""
-        return self._values.loc[:, self._fitted.free].copy()
+        table, random = self._values.loc[:, self._fitted.free].copy(), self._fitted.random
+        if random:
+            size = len(self._fitted.params)
+            table[random.names] = [random.to_user(draw[size:]) for draw in self._draws]
+        return table
 
     @property
     def coef(self) -> pd.DataFrame:
@@ -83,10 +89,7 @@ class Bootstrap:
 
     def apply(self, statistic: Callable[[Any], Any]) -> pd.DataFrame:
         """A number or several from each sample's model, such as a predicted median."""
-        models = (
-            self._model_of(replace(self._fitted, params=own, evidence=None)) for own in self._draws
-        )
-        found = [statistic(model) for model in models]
+        found = [statistic(self._model_of(self._fitted.at(own))) for own in self._draws]
         labels = found[0].index if isinstance(found[0], pd.Series) else None
         return pd.DataFrame([np.ravel(values) for values in found], columns=labels)
 
@@ -145,18 +148,18 @@ def _refits(
     optimum = optimum_of(fitted, rows)
     draw = (_cases if kind == "case" else _responses)(fitted, rows, optimum)
     start, free = opened(fitted.predictor, optimum.params, optimum.free), optimum.free
-    coefficients = np.arange(fitted.predictor.n_theta, len(free))
+    coefficients = np.arange(fitted.predictor.n_theta, fitted.predictor.n_params)
     usual = Information(information_of(fitted).matrix, free).covariance_of(coefficients).diagonal()
 
     def fit(sample: Sample) -> Estimate:
-        likelihood = Likelihood(fitted.predictor, sample)
+        likelihood = fitted.likelihood(sample, is_penalised=True)
         return refine(likelihood, start, free, optimum.penalty, optimum.max_iter)
 
     refits = []
     for number in numbers:  # each with its own seed, so that the jobs do not change it
         sample = draw(np.random.default_rng([seed, number]))
         result = fit(sample)
-        if kind == "parametric" and not result.solution.convergence.converged:
+        if kind == "parametric" and not result.solution.convergence.converged and not fitted.random:
             result = fit(_with_trace_of(sample, optimum.likelihood.sample))
         if result.solution.convergence.converged:
             with suppress(ConvergenceError):
@@ -184,13 +187,15 @@ def _with_trace_of(drawn: Sample, real: Sample) -> Sample:
 def _cases(fitted: Fitted, rows: Rows, optimum: Optimum) -> Draw:
     sample = optimum.likelihood.sample
     weights = np.ones(len(sample)) if sample.weights is None else sample.weights
-    units = np.arange(len(sample)) if rows.groups is None else rows.groups
-    units = np.unique(units, return_inverse=True)[1]
+    groups = independent_units(sample.covariates.groupings, rows.subjects)
+    units = np.unique(np.arange(len(sample)) if groups is None else groups, return_inverse=True)[1]
     size, total = units.max() + 1, round(weights.sum())
-    counts_rows = rows.groups is None and fitted.spec.weight_type == "frequency"
+    counts_rows = groups is None and fitted.spec.weight_type == "frequency"
 
     def draw(rng: np.random.Generator) -> Sample:
         drawn: Any
+        if fitted.random:  # a group that is drawn twice is two groups, not one of twice the weight
+            return resampled(sample, units, rng.integers(size, size=size))
         if counts_rows:
             drawn = rng.multinomial(total, weights / weights.sum())
         else:
@@ -216,5 +221,17 @@ def _responses(fitted: Fitted, rows: Rows, optimum: Optimum) -> Draw:
             replace(sample.take(repeated), weights=None),
             distribution._take(repeated),
         )
-    simulator = Simulator(distribution, sample.response)
-    return lambda rng: replace(sample, response=simulator.draw(rng))
+    if not fitted.random:
+        simulator = Simulator(distribution, sample.response)
+        return lambda rng: replace(sample, response=simulator.draw(rng))
+    groupings = list(zip(sample.covariates.groupings, fitted.random.factors(), strict=True))
+
+    def draw(rng: np.random.Generator) -> Sample:
+        shift = distribution.shift.copy()
+        for own, factor in groupings:
+            effects = factor @ rng.standard_normal((len(factor), own.codes.max() + 1))
+            shift += (own.columns * effects[:, own.codes]).sum(axis=0)
+        response = Simulator(replace(distribution, shift=shift), sample.response).draw(rng)
+        return replace(sample, response=response)
+
+    return draw

@@ -1,19 +1,25 @@
 """Saying why a model has no estimate, and which term is to blame."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import scipy.linalg
 
-from trams.core.arrays import Floats
+from trams.core.arrays import Bools, Floats
+from trams.core.bases import LinearBasis
 from trams.core.errors import ConvergenceError, InputError, NoFiniteEstimateError, quoted
 from trams.core.estimation import Estimate
 from trams.core.marginal import Marginal
+from trams.core.predictor import Predictor, Sample
 from trams.core.response import Response
 from trams.data.interacting import stratum_name
+from trams.data.random_terms import RandomDesign
 from trams.data.table import Table
 from trams.inference.covariance import Information
 from trams.models.fitted import Fitted
 
 _FAR = 1e4  # a parameter this large on the scale of h was running away
+_WIDEST_SPREAD = 30.0
 _NO_INFORMATION = 1e-9
 
 
@@ -99,10 +105,43 @@ def _cause(result: Estimate, fitted: Fitted, table: Table) -> tuple[str, str]:
     return f"the terms separate the response, predicting {where} perfectly (separation)", remedy
 
 
-def check_identified(information: Information, fitted: Fitted, gram: Floats) -> None:
+def check_groups(designs: Sequence[RandomDesign], predictor: Predictor, sample: Sample) -> None:
+    """A normal effect for each row shows only against a shape that is given and is not normal."""
+    has_shape = isinstance(predictor.basis, LinearBasis) and predictor.link_name != "probit"
+    for design in designs:
+        if len(design.levels) >= sample.total_weight and not has_shape:
+            raise InputError(
+                f"Each row is its own group of {design.name!r}, so the groups' spread cannot be "
+                "told from the rows'. Remove the term."
+            )
+
+
+def check_mixed_convergence(result: Estimate, designs: Sequence[RandomDesign]) -> None:
+    """The fit without the random effects has converged, so they are the cause."""
+    solution, names = result.solution, quoted(design.name for design in designs)
+    record, n_fixed = solution.convergence, result.likelihood.predictor.n_params
+    if record.converged:
+        return
+    if np.abs(solution.params[n_fixed:]).max() > _WIDEST_SPREAD:
+        raise NoFiniteEstimateError(
+            f"No finite estimate for the random effects of {names}: the response hardly varies "
+            "within the groups. Model one row for each group instead.",
+            record,
+        )
+    raise ConvergenceError(
+        f"The solver found no optimum ({record.status} after {record.iterations} iterations) with "
+        f"the random effects of {names}. The groups may have too few rows to tell these effects "
+        "from the rows' own variation. Use fewer random effects.",
+        record,
+    )
+
+
+def check_identified(
+    information: Information, fitted: Fitted, unpenalised: Bools, gram: Floats
+) -> None:
     """Columns can be independent and still leave the likelihood flat."""
     n_theta = fitted.predictor.n_theta
-    free = fitted.free[n_theta:]
+    free = unpenalised[n_theta:]
     if not free.any():
         return
     root = information.factor.corner

@@ -10,6 +10,7 @@ import pandas as pd
 
 from trams.core.arrays import Bools
 from trams.core.distribution import Distribution
+from trams.core.errors import InputError
 from trams.core.newton import Convergence
 from trams.data.columns import Column
 from trams.data.encoder import factor_columns
@@ -24,13 +25,13 @@ from trams.models.base import Columns
 from trams.models.fitted import Fitted
 from trams.models.fitting import Training, fit_model, with_likelihood_ratio
 from trams.models.given import model_from_params
-from trams.models.inference_methods import InferenceMethods
 from trams.models.spec import Spec, checked_spec
+from trams.models.term_methods import TermMethods
 from trams.storage.atomic import write_atomically
 
 
 @dataclass(eq=False, repr=False)
-class LinearEstimator(InferenceMethods):
+class LinearEstimator(TermMethods):
     """Options of every model.
 
     Parameters
@@ -46,6 +47,9 @@ class LinearEstimator(InferenceMethods):
         inverse-probability weights. Errors and tests of a weighted fit need it.
     max_iter
         The most Newton steps.
+    n_nodes
+        Quadrature nodes along each random effect; 1 is Laplace's approximation. Left out, as many
+        as the log-likelihood needs to settle.
     """
 
     formula: str | None = None
@@ -54,6 +58,7 @@ class LinearEstimator(InferenceMethods):
     center: bool = True
     weight_type: str | None = None
     max_iter: int = 200
+    n_nodes: int | None = None
 
     @abstractmethod
     def _model(self) -> dict[str, Any]:
@@ -99,11 +104,10 @@ class LinearEstimator(InferenceMethods):
 
     @property
     def _columns(self) -> Columns:
-        encoder = self._fitted.encoder
-        variables = tuple(encoder.variables)
-        return Columns(
-            self._fitted.response, variables, encoder.text_variables, self.formula is None
-        )
+        fitted = self._fitted
+        variables = tuple(fitted.variables(fitted.random.effects if fitted.random else "zero"))
+        text = tuple(name for name in fitted.encoder.text_variables if name in variables)
+        return Columns(fitted.response, variables, text, self.formula is None)
 
     @classmethod
     def from_params(
@@ -139,17 +143,31 @@ class LinearEstimator(InferenceMethods):
     def _restore(self, state: dict[str, Any]) -> None:
         self.fitted_, self._training = state["fitted"], None
         if self.formula is not None:
-            parse_formula(self.formula, self.fitted_.encoder.variables)
+            parse_formula(self.formula, self.fitted_.variables())
         self.fitted_.check()
 
     def predict_distribution(self, X: Any) -> Distribution:
         """One distribution for each row. The response need not be among the columns."""
-        return self._fitted.distribution(self._table(X))
+        fitted, table = self._fitted, self._table(X)
+        distribution = fitted.distribution(table)
+        return fitted.random.added_to(distribution, table) if fitted.random else distribution
+
+    def _episodes(self, table: Table) -> Distribution:
+        fitted = self._fitted
+        if fitted.random is None:
+            return fitted.distribution(table)
+        has_slopes = any(design.slope_variables for design in fitted.random.designs)
+        if has_slopes and fitted.random.effects in ("predictive", "marginal"):
+            raise InputError(
+                "A path cannot average over random slopes. Ask model.with_effects('conditional') "
+                "for a known group, or model.with_effects('zero')."
+            )
+        return fitted.random.added_to(fitted.distribution(table), table, as_mixture=True)
 
     @property
     def params_(self) -> "pd.Series[float]":
-        """Every free parameter: θ, then the shift's coefficients, then the scale's."""
-        return pd.Series(self._fitted.values, self._fitted.names)[self._fitted.free]
+        """Every free parameter: θ, then the shift's coefficients, the scale's and any spreads."""
+        return pd.Series(self._fitted.free_values, self._fitted.free_names)
 
     @property
     def coef_(self) -> "pd.Series[float]":

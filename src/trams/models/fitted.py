@@ -1,14 +1,17 @@
 """A fitted model as plain data: all that predictions and summaries need, and no rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 
 import numpy as np
+import scipy.linalg
 
 from trams.core.arrays import Bools, Floats
 from trams.core.domain import Domain
+from trams.core.likelihood import Likelihood
 from trams.core.links import LINKS
+from trams.core.mixed.likelihood import MixedLikelihood
 from trams.core.newton import Convergence
 from trams.core.predictor import Predictor, Sample
 from trams.core.transformed import TransformedDistribution
@@ -19,6 +22,7 @@ from trams.data.rows import Rows
 from trams.data.table import Table
 from trams.inference.covariance import Information
 from trams.models.coordinates import Coordinates, parameter_names
+from trams.models.random_effects import RandomEffects
 from trams.models.spec import Spec
 
 
@@ -44,6 +48,8 @@ class Evidence:
     total_weight: float | None  # None if the fit had no weights
     n_groups: int | None  # of clustered errors
     likelihood_ratio: LikelihoodRatio | None = None
+    ridge: Floats | None = None  # on the parameters of smooth terms
+    is_margin: bool = False  # of a joint fit, so that these rows alone have another optimum
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +64,7 @@ class Fitted:
     params: Floats  # in the solver's coordinates and order
     free: Bools  # in the users' order
     evidence: Evidence | None  # None if the parameters were given
+    random: RandomEffects | None = None
 
     @property
     def predictor(self) -> Predictor:
@@ -81,7 +88,39 @@ class Fitted:
 
     @property
     def free_names(self) -> list[str]:
-        return list(compress(self.names, self.free))
+        """Those of `params_`, which end with any of the random effects."""
+        return [*compress(self.names, self.free), *(self.random.names if self.random else ())]
+
+    @property
+    def free_values(self) -> Floats:
+        return np.r_[self.values[self.free], self.random.values if self.random else ()]
+
+    @property
+    def all_params(self) -> Floats:
+        """The solver's, with those of the random effects."""
+        return np.r_[self.params, self.random.params] if self.random else self.params
+
+    def at(self, all_params: Floats) -> "Fitted":
+        """The same model at other parameters, for which there is no evidence."""
+        params, rest = np.split(all_params, [len(self.params)])
+        return replace(
+            self, params=params, evidence=None, random=self.random and self.random.at(rest)
+        )
+
+    def free_jacobian(self) -> Floats:
+        """Of `free_values` by `all_params`."""
+        own = self.coordinates.jacobian(self.params)[self.free]
+        return scipy.linalg.block_diag(own, self.random.jacobian()) if self.random else own
+
+    @property
+    def ridge(self) -> Floats:
+        own = self.evidence and self.evidence.ridge
+        return own if isinstance(own, np.ndarray) else np.zeros(len(self.params))
+
+    def variables(self, effects: str = "predictive") -> list[str]:
+        """Those that a fit reads, or predictions with these `effects`."""
+        random = self.random.variables(effects) if self.random else ()
+        return list(dict.fromkeys([*self.encoder.variables, *random]))
 
     @property
     def coefficient_names(self) -> list[str]:
@@ -111,6 +150,8 @@ class Fitted:
         for text in (*factors, *self.encoder.offsets, self.response or "y"):
             parse(text)
         predictor = self.predictor
+        if self.random:
+            self.random.check()
         sizes = {len(self.names), len(self.free), len(self.values), predictor.n_params}
         if len(sizes) > 1 or not np.isfinite(self.params).all():
             raise ValueError("its parameters do not match its terms")
@@ -121,6 +162,7 @@ class Fitted:
             raise ValueError("its parameters do not make a distribution")
 
     def distribution(self, table: Table) -> TransformedDistribution:
+        """With any random effects at 0."""
         variables, n = self.encoder.variables, len(table)
         complete = table.complete(variables)
         rows = None if complete.all() else np.flatnonzero(complete)
@@ -137,4 +179,17 @@ class Fitted:
 
     def sample(self, rows: Rows) -> Sample:
         response = to_response(rows.outcome, self.domain, self.predictor.basis.axis, rows.table)
-        return Sample(response, self.encoder.encode(rows.table, self.as_strata)[0], rows.weights)
+        covariates = self.encoder.encode(rows.table, self.as_strata)[0]
+        if self.random:
+            groupings = [design.grouping(rows.table) for design in self.random.designs]
+            covariates = replace(covariates, groupings=groupings)
+        return Sample(response, covariates, rows.weights)
+
+    def likelihood(self, sample: Sample, is_penalised: bool = False) -> Likelihood:
+        """Over `all_params`. `is_penalised` puts the ridge on the smooth terms."""
+        plain = (
+            MixedLikelihood(self.predictor, sample, self.random.n_nodes)
+            if self.random
+            else Likelihood(self.predictor, sample)
+        )
+        return plain.with_ridge(self.ridge) if is_penalised and self.ridge.any() else plain

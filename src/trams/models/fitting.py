@@ -11,12 +11,17 @@ from trams.core.domain import Domain
 from trams.core.errors import InputError
 from trams.core.estimation import Estimate, estimate
 from trams.core.marginal import Marginal
+from trams.core.mixed.estimation import mixed_estimate, with_exact_hessian
+from trams.core.mixed.likelihood import MixedLikelihood
 from trams.core.penalty import effective_parameters
 from trams.core.predictor import Predictor, Sample
 from trams.core.response import Response
+from trams.core.ridge import Ridge
 from trams.core.start import made_feasible, marginal_start
+from trams.data import limits
 from trams.data.encoder import Encoder, are_whole
 from trams.data.formula import Formula
+from trams.data.random_terms import RandomDesign, random_designs
 from trams.data.response import to_response
 from trams.data.rows import Rows
 from trams.data.table import Table
@@ -26,6 +31,7 @@ from trams.models.basis_choice import choose_axis, choose_basis, choose_domain, 
 from trams.models.coordinates import Coordinates, parameter_names
 from trams.models.fitted import Evidence, Fitted, LikelihoodRatio
 from trams.models.parametrisation import Held, plain_coordinates, scaled_coordinates
+from trams.models.random_effects import RandomEffects, independent_units, largest_first
 from trams.models.spec import Spec
 
 
@@ -71,7 +77,15 @@ def fit_model(spec: Spec, formula: Formula, rows: Rows) -> tuple[Fitted, Floats]
     basis = choose_basis(spec, domain, axis, marginal)
     names = parameter_names(encoder, domain, basis.size)
     held = Held.of(spec, names, encoder)
-    coordinates, gram = scaled_coordinates(spec, encoder, basis, sample, held.free)
+    n_theta = len(names) - len(covariates.shift) - len(covariates.scale)
+    curves = [own[held.free[own]] for own in (n_theta + own for own in encoder.penalised)]
+    unpenalised = held.free.copy()
+    unpenalised[np.concatenate([np.empty(0, np.intp), *curves])] = False
+    coordinates, gram = scaled_coordinates(spec, encoder, basis, sample, unpenalised)
+    designs = random_designs(formula.random, table, weights)
+    if designs:
+        designs = largest_first(designs, spec.n_nodes)
+        limits.check_limit("theta parameters in a mixed model", n_theta, limits.DENSE_THETA)
 
     start = marginal_start(coordinates.predictor, sample, marginal)
     coordinates, start = _holding(spec, encoder, coordinates, start, held)
@@ -81,25 +95,55 @@ def fit_model(spec: Spec, formula: Formula, rows: Rows) -> tuple[Fitted, Floats]
     free = solver_order(predictor, held.free)
     start = made_feasible(predictor, start, free)
     smoothing = spec.smoothing if isinstance(basis, SplineBasis) else 0.0
-    result = estimate(predictor, sample, start, free, smoothing=smoothing, max_iter=spec.max_iter)
-
-    params = result.solution.params
-    fitted = Fitted(
-        spec,
-        formula.response,
-        outcome.label,
-        outcome.kind,
-        domain,
-        encoder,
-        coordinates,
-        params,
-        held.free,
-        None,
+    spreads = np.r_[np.ones(n_theta), predictor.shift.spread, predictor.scale.spread]
+    ridge = Ridge([own for own in curves if own.size], spreads)
+    groupings = [design.grouping(table) for design in designs]
+    sample = replace(sample, covariates=replace(sample.covariates, groupings=groupings))
+    result = estimate(
+        predictor,
+        sample,
+        start,
+        free,
+        smoothing=smoothing,
+        max_iter=spec.max_iter,
+        ridge=ridge.first,
     )
+    described = spec, formula.response, outcome.label, outcome.kind, domain, encoder, coordinates
+    fitted = Fitted(*described, result.solution.params, held.free, None)
     diagnosis.check_convergence(result, fitted, table)
-    evidence = _evidence(result, fitted, rows, free)
-    diagnosis.check_identified(evidence.information, fitted, gram * sample.total_weight)
-    return replace(fitted, evidence=evidence), start
+    information = _information(result, fitted, free)
+    diagnosis.check_identified(information, fitted, unpenalised, gram * sample.total_weight)
+    if designs or curves:
+        result, fitted, free = _with_further_terms(result, fitted, free, designs, ridge, table)
+        information = _information(result, fitted, free)
+    return replace(fitted, evidence=evidence_at(result, fitted, rows, information)), start
+
+
+def _with_further_terms(
+    result: Estimate,
+    fitted: Fitted,
+    free: Bools,
+    designs: tuple[RandomDesign, ...],
+    ridge: Ridge,
+    table: Table,
+) -> tuple[Estimate, Fitted, Bools]:
+    """Add the random effects, and choose how smooth the smooth terms are."""
+    spec, size = fitted.spec, len(fitted.params)
+    if designs:
+        diagnosis.check_groups(designs, fitted.predictor, result.likelihood.sample)
+        smoothing = spec.smoothing if result.penalty else 0.0
+        result, free = mixed_estimate(result, free, smoothing, spec.n_nodes, spec.max_iter)
+    result = ridge.chosen(result, free, spec.max_iter)
+    params, likelihood = result.solution.params, result.likelihood
+    if not isinstance(likelihood, MixedLikelihood):
+        diagnosis.check_convergence(result, fitted, table)
+        return result, replace(fitted, params=params), free
+    diagnosis.check_mixed_convergence(result, designs)
+    random = RandomEffects(
+        designs, params[size:], likelihood.n_nodes, (*likelihood.moments(params),)
+    )
+    result = with_exact_hessian(result, free, spec.max_iter)
+    return result, replace(fitted, params=params[:size], random=random), free
 
 
 def working_weights(weights: Floats | None, weight_type: str | None) -> Floats | None:
@@ -142,26 +186,32 @@ def _holding(
     return plain, plain.from_user(values)
 
 
-def _evidence(result: Estimate, fitted: Fitted, rows: Rows, free: Bools) -> Evidence:
+def _information(result: Estimate, fitted: Fitted, free: Bools) -> Information:
+    scale = fitted.predictor.scale
+    origin = None if fitted.spec.center or fitted.random else scale.centre / scale.spread
+    return Information(information_at(result, free, origin), free)
+
+
+def evidence_at(result: Estimate, fitted: Fitted, rows: Rows, information: Information) -> Evidence:
     spec, solution, sample = fitted.spec, result.solution, result.likelihood.sample
+    free, ridge = information.free, result.likelihood.ridge
     penalty, df = 0.0, float(free.sum())
     if result.penalty is not None:
         data = result.likelihood(solution.evaluated)
         penalty, _, band, _ = result.penalty.at(solution.params)
         penalty += data.value - result.penalty.floored(solution.params, data).value
-    scale = fitted.predictor.scale
-    origin = None if spec.center else scale.centre / scale.spread
-    information = Information(information_at(result, free, origin), free)
-    if result.penalty is not None:
         df = effective_parameters(information.matrix, band, free)[0]
+    if ridge is not None:
+        curved = np.flatnonzero(ridge)
+        penalty += float(ridge @ fitted.params**2) / 2
+        df -= float(ridge[curved] @ information.inverse_of(curved).diagonal())
     n_groups = None
     if spec.weight_type == "sampling":
-        if rows.groups is not None:
-            n_groups = count_groups(rows.groups, free[fitted.predictor.n_theta :].sum())
+        units = independent_units(sample.covariates.groupings, rows.groups)
+        if units is not None:
+            n_groups = count_groups(units, free[fitted.predictor.n_theta :].sum())
         scores = result.likelihood.scores(solution.params)
-        information = replace(
-            information, meat=score_covariance(scores, sample.weights, rows.groups)
-        )
+        information = replace(information, meat=score_covariance(scores, sample.weights, units))
     total = None if rows.weights is None else float(rows.weights.sum())
     return Evidence(
         loglik=(result.objective + penalty)
@@ -174,6 +224,7 @@ def _evidence(result: Estimate, fitted: Fitted, rows: Rows, free: Bools) -> Evid
         row_counts=_row_counts(sample.response, fitted.domain, rows),
         total_weight=total,
         n_groups=n_groups,
+        ridge=ridge,
     )
 
 
@@ -197,7 +248,8 @@ def with_likelihood_ratio(fitted: Fitted, training: Training) -> Fitted:
     n_tested = int(fitted.free[predictor.n_theta :].sum())
     meaning = fitted.spec.weight_type
     likelihood_holds = meaning == "frequency" or (meaning is None and rows.weights is None)
-    if evidence.likelihood_ratio or not n_tested or not likelihood_holds:
+    is_plain = fitted.random is None and evidence.ridge is None
+    if evidence.likelihood_ratio or not n_tested or not likelihood_holds or not is_plain:
         return fitted
     shift, scale = (
         np.flatnonzero(~fitted.free[part]) for part in (fitted.shift_part, fitted.scale_part)

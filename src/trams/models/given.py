@@ -29,6 +29,7 @@ def model_from_params(
     levels: Mapping[str, Sequence[Any]],
     ranges: Mapping[str, tuple[float, float]],
 ) -> Fitted:
+    formula.require_plain("from_params")
     response = parse(formula.response or "y")
     for name in (*levels, *ranges):
         known = [*formula.covariates, response.text]
@@ -82,14 +83,18 @@ def with_values(fitted: Fitted, params: Any) -> Fitted:
         if np.shape(params) != (len(free_names),):
             raise InputError(f"params must map names to values, or hold all {len(free_names)}.")
         params = dict(zip(free_names, params, strict=True))
-    values, position = fitted.values.copy(), {name: i for i, name in enumerate(fitted.names)}
+    values, position = fitted.free_values, {name: i for i, name in enumerate(free_names)}
     for name, value in checked_values("params", params).items():
         if name not in free_names:
             raise InputError(
                 f"The model has no free parameter {name!r}. {suggestion(name, free_names)}"
             )
         values[position[name]] = value
-    return replace(fitted, params=_rising(fitted.coordinates, values), evidence=None)
+    fixed_part = fitted.values.copy()
+    fixed_part[fitted.free], spreads = np.split(values, [fitted.free.sum()])
+    random = fitted.random and fitted.random.with_values(spreads)
+    params = _rising(fitted.coordinates, fixed_part)
+    return replace(fitted, params=params, evidence=None, random=random)
 
 
 def _rising(coordinates: Coordinates, values: Floats) -> Floats:

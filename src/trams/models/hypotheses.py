@@ -15,7 +15,7 @@ from trams.data import limits
 from trams.inference.chi_squared import ChiSquaredTest
 from trams.inference.optimum import Optimum
 from trams.inference.proportionality import proportionality_tests
-from trams.models import results
+from trams.models import results, smooths
 from trams.models.fitted import Fitted
 from trams.models.spec import checked_values
 
@@ -63,7 +63,7 @@ def null_values(fitted: Fitted, hypothesis: Any) -> tuple[Ints, Floats]:
 def wald_test(fitted: Fitted, hypothesis: Any = None, vcov: Any = None) -> ChiSquaredTest:
     tested, values = null_values(fitted, hypothesis)
     covariance = results.coefficient_covariance(fitted, vcov)[np.ix_(tested, tested)]
-    return ChiSquaredTest.of("Wald", fitted.coefficients[tested] - values, covariance)
+    return smooths.wald_test(fitted, tested, fitted.coefficients[tested] - values, covariance)
 
 
 def check_likelihood_holds(fitted: Fitted) -> None:
@@ -76,6 +76,10 @@ def check_likelihood_holds(fitted: Fitted) -> None:
 
 def refitted_test(fitted: Fitted, optimum: Optimum, hypothesis: Any, method: str) -> ChiSquaredTest:
     tested, values = null_values(fitted, hypothesis)
+    if fitted.ridge[fitted.predictor.n_theta + tested].any():
+        raise InputError(
+            "A smooth term is penalised, so it has only Wald's test. Leave out method."
+        )
     if method != "score":
         check_likelihood_holds(fitted)
     return optimum.test(method, fitted.predictor.n_theta + tested, values * fitted.spreads[tested])
@@ -100,9 +104,15 @@ def refitted_limits(
 
 def proportionality_table(fitted: Fitted, optimum: Optimum, degree: int | None) -> pd.DataFrame:
     predictor, basis = fitted.predictor, fitted.predictor.basis
-    terms = fitted.encoder.shift.terms
+    curved = smooths.smooth_terms(fitted)
+    terms = {name: own for name, own in fitted.encoder.shift.terms.items() if name not in curved}
+    if fitted.random:
+        raise InputError(
+            "A mixed model has no such test. Move the term to the interacting part, and compare "
+            "the two models with trams.lr_test."
+        )
     if not terms:
-        raise InputError("The model has no shift terms, so it assumes no constant effects.")
+        raise InputError("The model has no shift terms to test, other than smooth ones.")
     most = 1 if isinstance(basis, LinearBasis) else basis.size - 1
     if not most:
         raise InputError("A binary response has one cut-point, so no effect can vary along it.")

@@ -47,7 +47,7 @@ class InferenceMethods(Estimator):
     ) -> Rows:
         fitted, whole = self._fitted, self._whole(data)
         if data is not None or self._training is None:
-            variables = fitted.encoder.variables
+            variables = fitted.variables()
             return select_rows(
                 whole, variables, fitted.response, y, weights=sample_weight, groups=groups
             )
@@ -126,7 +126,7 @@ class InferenceMethods(Estimator):
             if cluster is not None:
                 clusters = refits.cluster_codes(self._whole(data), rows, cluster)
             information = refits.sandwich(fitted, rows, clusters)
-        covariance = information.covariance(fitted.coordinates.jacobian(fitted.params)[fitted.free])
+        covariance = information.covariance(fitted.free_jacobian())
         return pd.DataFrame(covariance, fitted.free_names, fitted.free_names)
 
     def confint(
@@ -233,6 +233,11 @@ class InferenceMethods(Estimator):
         )
 
     def _predictions(self, new: Any, versus: Any, level: float) -> Predictions:
+        if self._fitted.random and self._fitted.random.effects != "zero":
+            raise InputError(
+                "A mixed model has limits for a group whose effects are 0. Ask "
+                "model.with_effects('zero') for them, or bootstrap any other prediction."
+            )
         other = None if versus is None else self._table(versus)
         return Predictions(self._fitted, self._table(new), other, level)
 

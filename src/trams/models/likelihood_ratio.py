@@ -37,25 +37,36 @@ def lr_test(smaller: Any, larger: Any, data: Any = None, **beside: Any) -> ChiSq
                 "Compare other estimators with trams.compare."
             )
         check_likelihood_holds(model._fitted)
+        if model._fitted.ridge.any():
+            raise InputError(
+                "Two fits choose their smooth terms' penalties apart, so their ratio is not "
+                "chi-squared. Use the larger model's test(term), or compare aic_."
+            )
         rows = model._training_rows(data, beside)
         fits.append(Fit(model._fitted, rows, optimum_of(model._fitted, rows)))
-    small, large = sorted(fits, key=lambda fit: fit.fitted.free.sum())
+    small, large = sorted(fits, key=lambda fit: fit.optimum.free.sum())
     orders = aligned(small, large)
     problem = unnested(small, large, orders)
-    if not problem and small.fitted.free.sum() == large.fitted.free.sum():
+    if not problem and small.optimum.free.sum() == large.optimum.free.sum():
         problem = "they are the same model"
     if problem:
         raise InputError(
             f"The models are not nested: {problem}. Compare them by aic_, or with trams.compare."
         )
+    added = [name for name in large.components - small.components if len(name[1]) == 1]
+    return replace(_ratio_test(small, large, orders), at_edge=len(added) == 1)
+
+
+def _ratio_test(small: Fit, large: Fit, orders: tuple[Ints, Ints]) -> ChiSquaredTest:
     own, other = small.fitted.predictor, large.fitted.predictor
     if large.optimum.penalty:
         return _under_penalty(small.optimum, large.optimum)
     statistic = large.optimum.likelihood_ratio(small.optimum.estimate)
-    df = int(large.fitted.free.sum() - small.fitted.free.sum())
+    df = int(large.optimum.free.sum() - small.optimum.free.sum())
     if (
         isinstance(other.basis, BernsteinBasis)
         and own.n_theta != other.n_theta
+        and not large.fitted.random
         and other.n_params <= _MOST_SIMULATED
     ):
         return ChiSquaredTest.matching(

@@ -43,6 +43,15 @@ class Fit:
         return free, known * (1.0 if scale else predictor.sign)
 
     @property
+    def components(self) -> set[tuple[frozenset[str], frozenset[str]]]:
+        """Each variance and covariance of the random effects: its grouping, and its columns."""
+        return {
+            (frozenset(own.name.split(":")), frozenset((own.names[j], own.names[k])))
+            for own in (self.fitted.random.designs if self.fitted.random else ())
+            for j, k in zip(*np.nonzero(own.pattern), strict=True)
+        }
+
+    @property
     def interacting(self) -> list[Floats]:
         return self.fitted.encoder.interacting.design.columns(self.rows.table)
 
@@ -100,6 +109,8 @@ def unnested(small: Fit, large: Fit, orders: tuple[Ints, Ints]) -> str | None:
     one, other = small.fitted, large.fitted
     if one.spec.link != other.spec.link:
         return f"their links are {one.spec.link} and {other.spec.link}"
+    if not small.components <= large.components:
+        return "the larger one lacks a random effect of the smaller one"
     if not _basis_is_nested(one, other):
         return "the larger one's basis does not hold the smaller one's; try basis='bernstein'"
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from trams.core.arrays import Ints
 from trams.core.errors import InputError
-from trams.core.likelihood import Likelihood
 from trams.core.penalty import Roughness
 from trams.data.columns import as_labels, is_missing
 from trams.data.rows import Rows, beside
@@ -16,11 +15,12 @@ from trams.inference.covariance import Information, count_groups
 from trams.inference.optimum import Optimum
 from trams.models.fitted import Fitted
 from trams.models.fitting import working_weights
+from trams.models.random_effects import independent_units
 from trams.models.results import evidence_of, information_of
 
 
 def log_likelihood(fitted: Fitted, rows: Rows) -> float:
-    return Likelihood(fitted.predictor, fitted.sample(rows))(fitted.params).value
+    return fitted.likelihood(fitted.sample(rows))(fitted.all_params).value
 
 
 def check_training_rows(fitted: Fitted, rows: Rows) -> None:
@@ -30,7 +30,9 @@ def check_training_rows(fitted: Fitted, rows: Rows) -> None:
     if evidence.total_weight is not None and rows.weights is None:
         problem = "The fit had weights; pass them again as sample_weight="
     elif evidence.n_groups and (
-        rows.groups is None or len(np.unique(rows.groups)) != evidence.n_groups
+        len(np.unique(rows.groups)) != evidence.n_groups
+        if rows.groups is not None
+        else fitted.random is None
     ):
         problem = f"The fit had {evidence.n_groups:,} groups; pass them again as groups="
     elif len(rows.table) != used:
@@ -44,15 +46,22 @@ def check_training_rows(fitted: Fitted, rows: Rows) -> None:
 def optimum_of(fitted: Fitted, rows: Rows) -> Optimum:
     information, smoothing = evidence_of(fitted).information, evidence_of(fitted).smoothing
     predictor, spec = fitted.predictor, fitted.spec
+    if evidence_of(fitted).is_margin:
+        raise InputError(
+            "This model is a margin of a joint fit, so it cannot be refitted alone. Use Wald's "
+            "tests and intervals."
+        )
     sample = replace(fitted.sample(rows), weights=working_weights(rows.weights, spec.weight_type))
     return Optimum(
-        Likelihood(predictor, sample),
+        fitted.likelihood(sample, is_penalised=True),
         Roughness(predictor.steps, predictor.basis.anchors, smoothing) if smoothing else None,
-        fitted.params,
+        fitted.all_params,
         information.free,
         spec.max_iter,
         information.meat is not None,
-        rows.groups,
+        independent_units(sample.covariates.groupings, rows.groups)
+        if information.meat is not None
+        else rows.groups,
         spec.weight_type == "frequency",
     )
 
@@ -67,7 +76,9 @@ def cluster_codes(source: Table, rows: Rows, cluster: Any) -> Ints:
 
 
 def sandwich(fitted: Fitted, rows: Rows, clusters: Ints | None) -> Information:
+    optimum = optimum_of(fitted, rows)
+    clusters = independent_units(optimum.likelihood.sample.covariates.groupings, clusters)
     if clusters is not None:
-        count_groups(clusters, fitted.free[fitted.predictor.n_theta :].sum())
-    meat = replace(optimum_of(fitted, rows), groups=clusters).meat(fitted.params)
+        count_groups(clusters, optimum.free[fitted.predictor.n_theta :].sum())
+    meat = replace(optimum, groups=clusters).meat(optimum.params)
     return replace(information_of(fitted), meat=meat)

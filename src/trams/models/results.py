@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.linalg
 import scipy.special
 
 from trams.core.arrays import Floats
 from trams.core.errors import InputError, check_level
-from trams.core.likelihood import Likelihood
 from trams.data.rows import Rows
 from trams.inference.covariance import Information
 from trams.models.fitted import Evidence, Fitted
+from trams.models.random_effects import RandomEffects
 
 
 def evidence_of(fitted: Fitted) -> Evidence:
@@ -54,12 +55,6 @@ def coefficient_table(fitted: Fitted, level: float, vcov: Any = None) -> pd.Data
     return wald_table(estimates, coefficient_errors(fitted, vcov), level)
 
 
-def covariance(fitted: Fitted, combinations: Floats) -> Floats:
-    """Of linear combinations of the users' parameters."""
-    jacobian = fitted.coordinates.jacobian(fitted.params)
-    return information_of(fitted).covariance(combinations @ jacobian)
-
-
 def wald_table(estimates: "pd.Series[float]", errors: Floats, level: float) -> pd.DataFrame:
     check_level(level)
     reach, z = scipy.special.ndtri((1 + level) / 2) * errors, estimates / errors
@@ -72,16 +67,35 @@ def wald_table(estimates: "pd.Series[float]", errors: Floats, level: float) -> p
     return pd.DataFrame(columns | {"z": z, "p": 2 * scipy.special.ndtr(-np.abs(z))})
 
 
+@np.errstate(all="ignore")
+def component_table(fitted: Fitted, random: RandomEffects, level: float) -> pd.DataFrame:
+    """Limits are made on an sd's log and on Fisher's z. A value at its range's edge has none."""
+    jacobian = np.pad(random.jacobian(), ((0, 0), (len(fitted.params), 0)))
+    errors, values = np.sqrt(information_of(fitted).covariance(jacobian).diagonal()), random.values
+    is_sd = np.array([name.startswith("sd(") for name in random.names])
+    errors = np.where(random.is_at_edge, np.nan, errors)
+    scaled = np.where(is_sd, np.log(values), np.arctanh(values))
+    slopes = np.where(is_sd, values, 1 - values**2)
+    ends = wald_table(pd.Series(scaled), errors / slopes, level)[["lower", "upper"]].to_numpy().T
+    lower, upper = np.where(is_sd, np.exp(ends), np.tanh(ends))
+    values = np.where(random.is_at_edge & is_sd, 0.0, values)
+    columns = {"estimate": values, "se": errors, "lower": lower, "upper": upper}
+    return pd.DataFrame(columns, random.names)
+
+
 def residuals(fitted: Fitted, rows: Rows) -> Floats:
-    return Likelihood(fitted.predictor, fitted.sample(rows)).residuals(fitted.params)
+    return fitted.likelihood(fitted.sample(rows)).residuals(fitted.all_params)
 
 
 def scores(fitted: Fitted, rows: Rows) -> Floats:
-    by_solver = Likelihood(fitted.predictor, fitted.sample(rows)).scores(fitted.params)
+    by_solver = fitted.likelihood(fitted.sample(rows)).scores(fitted.all_params)
     try:
         inverse = np.linalg.inv(fitted.coordinates.jacobian(fitted.params))
     except np.linalg.LinAlgError:
         raise InputError(
             "A scale column lies so far from 0 that theta underflows. Wrap it in center()."
         ) from None
-    return np.asarray(by_solver @ inverse[:, fitted.free])
+    inverse = inverse[:, fitted.free]
+    if fitted.random:
+        inverse = scipy.linalg.block_diag(inverse, np.linalg.pinv(fitted.random.jacobian(), 1e-300))
+    return np.asarray(by_solver @ inverse)

@@ -32,6 +32,7 @@ class Spec:
     fixed: dict[str, float] = field(default_factory=dict)
     weight_type: str | None = None
     max_iter: int = 200
+    n_nodes: int | None = None
 
 
 def checked_spec(title: str, link: Any, sign: float, **options: Any) -> Spec:
@@ -51,12 +52,15 @@ def checked_spec(title: str, link: Any, sign: float, **options: Any) -> Spec:
                 f"smoothing must lie between 0.001 and 1e6, not {options['smoothing']!r}."
             )
         options["smoothing"] = float(options["smoothing"])
-    for name in ("order", "max_iter"):
+    for name in ("order", "max_iter", "n_nodes"):
         value = options.get(name)
         if value is not None or (name == "max_iter" and name in options):
             check_count(name, value)
             options[name] = int(options[name])
     limits.check_limit("degrees in the basis", options.get("order") or 0, limits.BASIS_ORDER)
+    check_count("n_nodes", options.get("n_nodes") or 1, most=200)
+    if options.get("n_nodes") == 2:
+        raise InputError("n_nodes is 1, for Laplace's approximation, or at least 3.")
     for name in ("log_first", "center"):
         if not isinstance(options.setdefault(name, name == "center"), bool | np.bool_):
             raise InputError(f"{name} must be True or False, not {options[name]!r}.")

@@ -1,7 +1,8 @@
 """Estimators as JSON and numbered parts, and back.
 
 Only the classes named in `TYPES` can come out of a file. Their tags and their fields are the
-file format: changing either needs a new format version and a migration.
+file format: changing either needs a new format version. A new field has a default that
+means what older files meant; any other change needs a migration.
 """
 
 import dataclasses
@@ -23,6 +24,7 @@ _RECORDS = {
     "data.design": ["Design", "Factor"],
     "data.encoder": ["Encoder"],
     "data.interacting": ["Interacting"],
+    "data.random_terms": ["RandomDesign"],
     "deep.backbone": ["Backbone"],
     "deep.cnn": ["CNN", "ImageBranch"],
     "deep.dctm": ["DCTM"],
@@ -33,6 +35,7 @@ _RECORDS = {
     "deep.pretrained": ["FrozenBranch", "Pretrained", "TunedBranch"],
     "deep.trained": ["Trained"],
     "evaluation.ensemble": ["Ensemble"],
+    "evaluation.conformal": ["Conformal"],
     "inference.covariance": ["Information"],
     "learners.ascent": ["Boosted"],
     "learners.binning": ["Binning"],
@@ -43,14 +46,21 @@ _RECORDS = {
     "learners.forest": ["Forest", "TransformationForest"],
     "learners.growing": ["Members"],
     "learners.partitioning": ["Node", "Tree"],
+    "learners.path": ["Path"],
+    "learners.penalised": ["ElasticNet", "Lasso", "Ridge"],
+    "learners.standardised": ["Standardised"],
     "learners.tree": ["TransformationTree"],
     "learners.trees": ["Trees"],
     "models.base": ["Columns"],
+    "models.competing": ["CompetingRisks"],
     "models.coordinates": ["Coordinates"],
     "models.fitted": ["Evidence", "Fitted", "LikelihoodRatio"],
+    "models.joint_fitting": ["Dependence"],
+    "models.multivariate": ["Multivariate"],
     "models.named": [
         *("BoxCox", "Colr", "Coxph", "Lehmann", "Lm", "Polr", "Survreg", "TransformationModel")
     ],
+    "models.random_effects": ["RandomEffects"],
     "models.spec": ["Spec"],
 }
 TYPES = {tag: f"trams.{module}" for module, tags in _RECORDS.items() for tag in tags}

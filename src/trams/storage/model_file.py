@@ -16,7 +16,7 @@ from trams.core.errors import MissingExtraError, ModelFileError
 from trams.storage.atomic import write_atomically
 from trams.storage.codec import decode, encode
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_BYTES = 4 * 2**30  # unpacked
 MOST_MANIFEST_BYTES = 64 * 2**20
 _MANIFEST = "model.json"

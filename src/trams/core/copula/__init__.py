@@ -1,0 +1,1 @@
+"""Several margins joined by a Gaussian copula."""

@@ -1,0 +1,1 @@
+"""The likelihood with random effects integrated out."""
