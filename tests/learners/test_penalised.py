@@ -53,8 +53,8 @@ def test_optimality_conditions_hold_at_every_step(model, shape, l1_ratio):
         pull = (
             by_shift @ ((x - x.mean(axis=0)) / x.std(axis=0)) / len(x) - alpha * (1 - l1_ratio) * b
         )
-        assert np.abs(pull - alpha * l1_ratio * np.sign(b))[b != 0].max(initial=0) < 2e-6
-        assert np.abs(pull)[b == 0].max(initial=0) < alpha * l1_ratio + 2e-6
+        assert np.abs(pull - alpha * l1_ratio * np.sign(b))[b != 0].max(initial=0) < 1.1e-5
+        assert np.abs(pull)[b == 0].max(initial=0) < alpha * l1_ratio + 1.1e-5
         if "x0" in model.formula:
             assert abs(by_shift @ (data.x0 - data.x0.mean())) / len(x) < 1e-6
 

@@ -104,7 +104,7 @@ def test_derivatives_match_finite_differences(monkeypatch):
         trams.Survreg("Surv(entry, time, event) ~ x"),
         trams.Polr("grade ~ x", link="cauchit"),
     ]
-    data = DATA[:100].assign(u=DATA.x[:100] ** 2)
+    data = DATA[:100].assign(u=DATA.x[:100] > 0)
     model = trams.Multivariate(margins, "u").fit(data)
     joint, at = seen[0][:2]
     found = joint(at)

@@ -12,6 +12,7 @@ from trams.data.encoder import are_whole
 from trams.data.rows import Rows
 
 _LEAST_COPIES = 1.1  # of the average distinct row
+_GLANCE = 5  # variables that mostly suffice to tell the rows apart
 _LEAST_TOLD_APART = 0.9  # of the distinct rows, by their variables alone
 
 
@@ -31,11 +32,13 @@ def merged_copies(rows: Rows) -> tuple[Rows, Ints] | None:
     """
     variables = [rows.table[name] for name in rows.table.names]
     groups = [] if rows.groups is None else [Labels(rows.groups, ())]
-    places = _numbered([*variables, *rows.outcome.columns.values(), *groups])
-    n_distinct, weights = places.max() + 1, rows.weights
-    total = weights.sum() if weights is not None and are_whole(weights) else len(places)
-    if total < _LEAST_COPIES * n_distinct:
-        return None
+    weights = rows.weights
+    total = weights.sum() if weights is not None and are_whole(weights) else len(rows.table)
+    for some in (variables[:_GLANCE], variables):
+        places = _numbered([*some, *rows.outcome.columns.values(), *groups])
+        n_distinct = places.max() + 1
+        if total < _LEAST_COPIES * n_distinct:
+            return None
     if _numbered(variables).max() + 1 < _LEAST_TOLD_APART * n_distinct:
         return None
     firsts = np.unique(places, return_index=True)[1]

@@ -110,6 +110,7 @@ class Learner(Estimator):
         named = (name for term in terms for name in variables_of(term))
         variables = list(dict.fromkeys([*formula.covariates, *named]))
         rows = replace(rows, table=table.take(variables, rows.positions), groups=rows.subjects)
+        rows = rows.copy()
         features = Features.learn(terms, rows.table, self._most_features)
         if not features.names:
             raise InputError("There are no features. Name columns that hold values in features=.")
@@ -124,7 +125,7 @@ class Learner(Estimator):
         by_position = self.model.formula is None and self.features is None
         columns = Columns(formula.response, tuple(variables), text, by_position)
         setattr(self, self._kept, self._learn(Problem(fitted, rows, features, columns, sizes)))
-        self._training: Rows | None = rows.copy()
+        self._training: Rows | None = rows
         return self
 
     def _parts(self, table: Table, *beside: Any) -> tuple[Formula, list[Term]]:

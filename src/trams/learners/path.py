@@ -24,8 +24,9 @@ from trams.models.base import OUT_OF_BAG_WEIGHT, Columns
 from trams.models.fitted import Fitted
 from trams.models.results import evidence_of
 
-_TOLERANCE = 1e-6  # of the optimality conditions, on the mean log-likelihood's gradient
-_FOLD_TOLERANCE = 1e-4
+_TOLERANCE = 1e-5  # of the optimality conditions, on the mean log-likelihood's gradient
+_FOLD_TOLERANCE = 3e-4
+_ROUNDING = 5e-7
 _PATIENCE = 12  # strengths past the best score
 
 
@@ -96,7 +97,7 @@ def fit_path(problem: Problem, options: PathOptions) -> Path:
     wanted, steps = _strengths(max(float(steepest), 1e-12), is_wide, options), []
     with progress_bar(len(wanted), "strength", options.progress) as bar:
         for alpha in wanted:
-            if not whole.advance(alpha, min(_TOLERANCE, 1e-3 * alpha)):
+            if not whole.advance(alpha, float(np.clip(1e-2 * alpha, _ROUNDING, _TOLERANCE))):
                 break
             steps.append((whole.params, whole.coefficients))
             bar.update()
@@ -147,7 +148,8 @@ def _cross_validated(problem: Problem, solver: Any, alphas: Floats, options: Pat
     totals, scores = held.sum(axis=1), []
     with progress_bar(len(alphas), "strength", options.progress) as bar:
         for alpha in alphas:
-            if not all(fold.advance(alpha, min(_FOLD_TOLERANCE, 1e-2 * alpha)) for fold in folds):
+            tolerance = float(np.clip(3e-2 * alpha, _ROUNDING, _FOLD_TOLERANCE))
+            if not all(fold.advance(alpha, tolerance) for fold in folds):
                 break
             parts = zip(folds, checks, rows, strict=True)
             means = [

@@ -33,16 +33,18 @@ class Standardised:
         numbers, codes = features.lines(table), features.codes(table).T
         gappy = np.flatnonzero(np.r_[np.isnan(numbers.sum(axis=1)), (codes < 0).any(axis=1)])
         lines, shares = _lines(features, numbers, codes, gappy), weights / weights.sum()
-        centres = lines @ shares
-        for index in np.flatnonzero(np.isnan(centres)):
-            known = ~np.isnan(lines[index])
-            centres[index] = np.average(lines[index, known], weights=shares[known])
-            lines[index, ~known] = centres[index]
-        lines -= centres[:, None]
-        spreads = np.sqrt(np.einsum("ij,ij,j->i", lines, lines, shares))
-        spreads[spreads <= 1e-13 * np.abs(centres)] = np.inf
-        lines /= spreads[:, None]
-        return cls(features, gappy, centres, spreads), lines
+        centres, spreads = np.empty((2, len(lines)))
+        scaled = np.empty(lines.shape, np.float32)
+        for index, line in enumerate(lines):  # one at a time, which stays in the cache
+            centres[index] = line @ shares
+            if np.isnan(centres[index]):
+                known = ~np.isnan(line)
+                centres[index] = line[~known] = np.average(line[known], weights=shares[known])
+            line -= centres[index]
+            spread = np.sqrt((line * line) @ shares)
+            spreads[index] = spread if spread > 1e-13 * abs(centres[index]) else np.inf
+            np.multiply(line, 1 / spreads[index], out=scaled[index], casting="same_kind")
+        return cls(features, gappy, centres, spreads), scaled
 
     @property
     def names(self) -> list[str]:

@@ -89,6 +89,8 @@ def fit_jointly(
     objectives = [Penalised(o.likelihood, o.penalty) if o.penalty else o.likelihood for o in optima]
     joint = JointLikelihood([own.likelihood for own in optima], objectives, columns)
     solution = maximise(joint, start, joint.steps, free, max_iter=max_iter)  # type: ignore[arg-type]
+    if solution.convergence.converged:
+        solution = replace(solution, last=joint(solution.params, is_rough=False))
     coefficients = solution.params[-coefficients.size :].reshape(coefficients.shape)
     information = _information(solution, free, names, coefficients @ columns, coefficients.size)
     if margins[0].spec.weight_type == "sampling":

@@ -123,16 +123,16 @@ class _Copula:
         return np.vstack([sum(lines * gradient[k] for k, lines in own.items()) for own in parts]).T
 
     @np.errstate(all="ignore")
-    def sums(self, params: Sequence[Floats]) -> tuple[float, Floats, Floats]:
+    def sums(self, params: Sequence[Floats], is_rough: bool) -> tuple[float, Floats, Floats]:
         dense, at, kinds = self._locals(params)
         (values, first), parts = self._gradient(at, kinds, False), self._jacobians(dense, kinds)
-        is_rough = bool((kinds != 0).sum(axis=1).max() > 1)
+        is_rough &= bool((kinds != 0).sum(axis=1).max() > 1)
         base = self._gradient(at, kinds, True)[1] if is_rough else first
         second = np.zeros((at.shape[1], *at.shape))
         for k in (k for own in parts for k in own):
             nudged = at + _NUDGE * (np.arange(at.shape[1]) == k)
             second[k] = (
-                (self._gradient(nudged, kinds, True)[1] - base) * self.weights[:, None] / _NUDGE
+                (self._gradient(nudged, kinds, is_rough)[1] - base) * self.weights[:, None] / _NUDGE
             )
         first, size = first * self.weights[:, None], len(dense)
 
@@ -193,7 +193,8 @@ class JointLikelihood:
             for own, b in zip(self.likelihoods, bounds, strict=True)
         ]
 
-    def __call__(self, params: Floats) -> Evaluation:
+    def __call__(self, params: Floats, is_rough: bool = True) -> Evaluation:
+        """A rough Hessian is from fewer points of the integrals."""
         split, size = np.split(params, self._ends), len(params)
         value, gradient, curvature = 0.0, np.zeros(size), np.zeros((size, size))
         for objective, own in zip(self.objectives, self.parts, strict=True):
@@ -203,7 +204,7 @@ class JointLikelihood:
         copulas = self._copulas
         try:
             for sums in ordered_map(
-                lambda i: copulas[i][2].sums(split), len(copulas), len(copulas) > 1
+                lambda i: copulas[i][2].sums(split, is_rough), len(copulas), len(copulas) > 1
             ):
                 value, gradient, curvature = (
                     value + sums[0],
