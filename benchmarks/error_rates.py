@@ -59,6 +59,7 @@ class Scenario:
 # The default basis meets truths that it does not hold exactly: curves of order 8 on a wider range.
 WIDE = {"order": 8, "support": (0.02, 8.0), "log_first": True}
 HUMP = [-7.0, -5.6, -4.2, -2.6, -0.9, -0.2, 0.1, 0.4, 0.9]
+PEAK = [-7, -6, -5, -4.3, -3.8, -3.5, -3.3, -3.2, -3.1, -2, -1.1, -1, -0.95, -0.9, -0.8, 0, 0.6]
 SCENARIOS = {
     "Weibull": Scenario(
         trams.Survreg.from_params(f"time ~ {TERMS}", {"theta[0]": -1, "theta[1]": 1.3} | EFFECTS),
@@ -75,6 +76,7 @@ SCENARIOS = {
     "constraints": Scenario(
         bernstein_truth(trams.Coxph, FLAT_STEPS, **BERNSTEIN), trams.Coxph, BERNSTEIN
     ),
+    "peak": Scenario(bernstein_truth(trams.Coxph, PEAK, **WIDE | {"order": 16}), trams.Coxph, {}),
 }
 
 
@@ -157,14 +159,15 @@ def one_run(name: str, n_rows: int, seed: int, bootstrap: bool) -> dict[tuple[st
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS))
+    parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS)[:4])
     parser.add_argument("--runs", type=int, default=2000)
     parser.add_argument("--rows", type=int, default=500)
     parser.add_argument("--bootstrap", action="store_true", help="only the bootstrap's intervals")
+    parser.add_argument("--jobs", type=int, default=-1)
     given = parser.parse_args()
     shares = {}
     for name in given.scenarios:
-        runs = Parallel(-1)(
+        runs = Parallel(given.jobs)(
             delayed(one_run)(name, given.rows, seed, given.bootstrap) for seed in range(given.runs)
         )
         shares[name] = 100 * pd.DataFrame(runs).astype(float).mean()

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from support import DATA
 
@@ -23,7 +24,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     exec("\n".join(examples(page)), names)
-    assert np.isfinite(names["model"].score(names.get("gbsg", names.get("trial"))))
+    table = next(own for own in names.values() if isinstance(own, pd.DataFrame))
+    assert np.isfinite(names["model"].score(table))
 
 
 @pytest.mark.parametrize(("name", "line"), [("trial", "0.6435  0.4790"), ("bmi", "0.0922")])

@@ -102,7 +102,7 @@ def penalty_path(model: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def penalty_scores(model: Any, *, ax: Axes | None = None) -> Axes:
-    """The cross-validated log score with its standard error, as the penalty falls."""
+    """The cross-validated log score as the penalty falls, with the error of its gap to the best."""
     table = _having(model, "path_", "a Lasso, Ridge or ElasticNet").scores_.dropna()
     if not len(table):
         raise InputError("The model was given its alpha, so it has no cross-validated scores.")

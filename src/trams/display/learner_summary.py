@@ -48,14 +48,14 @@ class PathSummary(Shown):
     def of(cls, title: str, model: Any, path: Any, coef: "pd.Series[float]") -> "PathSummary":
         fitted, sizes = path.fitted, np.abs(path.coefficients[path.chosen])
         n_free, n_used = len(coef) - len(sizes), np.count_nonzero(sizes)
-        score, error = path.scores[:, path.chosen]
+        score = path.scores[0, path.chosen]
         facts = _facts(model, fitted) | {
             "Penalty": f"alpha {number(path.alphas[path.chosen])}, {path.choice}",
             "Columns": f"{n_free} free; of {len(sizes):,} penalised, {n_used:,} are not 0",
         }
         if not np.isnan(score):
             facts["Log score"] = (
-                f"{score:.4f} on held-out rows, with a standard error of {error:.4f}"
+                f"{score:.4f} on held-out rows, against {path.scores[0, 0]:.4f} at the start"
             )
         shown = coef.iloc[np.r_[:n_free, n_free + np.argsort(-sizes, kind="stable")[:n_used]]]
         return cls(title, facts, shown, wording.ratio(fitted), wording.coefficient_meaning(fitted))

@@ -28,13 +28,21 @@ class Information:
         assert factor is not None
         return factor
 
+    def solved(self, combinations: Floats) -> Floats:
+        """The inverse times the combinations, which may stop short of the last parameters."""
+        lacking = len(self.free) - combinations.shape[1]
+        return self.factor.solve(np.pad(combinations.T, ((0, lacking), (0, 0))))
+
     def covariance(self, combinations: Floats) -> Floats:
-        """The covariance of `combinations @ params`, which may stop short of the last ones."""
+        """The covariance of `combinations @ params`."""
         if not len(combinations):
             return np.empty((0, 0))
-        combinations = np.pad(combinations, ((0, 0), (0, len(self.free) - combinations.shape[1])))
-        solved = self.factor.solve(combinations.T)
-        result = combinations @ solved if self.meat is None else solved.T @ self.meat @ solved
+        solved = self.solved(combinations)
+        result = (
+            combinations @ solved[: combinations.shape[1]]
+            if self.meat is None
+            else solved.T @ self.meat @ solved
+        )
         return (result + result.T) / 2
 
     def covariance_of(self, parameters: Ints) -> Floats:

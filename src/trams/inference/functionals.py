@@ -41,6 +41,7 @@ class Confidence:
     information: Information
     level: float
     simultaneous: bool = False
+    step: Floats | None = None  # from the estimate to the parameters at a band's centre
 
     @property
     def z(self) -> float:
@@ -134,6 +135,9 @@ def curve_band(
         )
     reach = confidence.reach(lines, len(still))
     moves = -reach, reach
+    if confidence.step is not None:  # the band is widened, if need be, to hold the estimate
+        centre = np.nan_to_num(lines @ confidence.step[: lines.shape[1]]).reshape(reach.shape)
+        moves = np.minimum(centre - reach, 0), np.maximum(centre + reach, 0)
     if confidence.simultaneous and quantity not in DENSITIES and start is None:
         moves = _rising(rows.distribution.transformation(y), reach)
     ends = moved(moves[0]), moved(moves[1])

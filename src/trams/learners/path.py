@@ -12,7 +12,6 @@ from trams.core.distribution import Distribution
 from trams.core.errors import ConvergenceError
 from trams.core.lasso import LassoPath
 from trams.core.likelihood import Likelihood
-from trams.core.penalty import Roughness
 from trams.core.start import opened
 from trams.core.threads import progress_bar
 from trams.data.features import Features
@@ -49,7 +48,7 @@ class Path:
     alphas: Floats
     params: Floats  # (alphas, the solver's parameters)
     coefficients: Floats  # (alphas, standardised columns), which add to h
-    scores: Floats  # (2, alphas): the cross-validated log score and its error, or NaN
+    scores: Floats  # (2, alphas): the cross-validated log score and the error of its gap, or NaN
     chosen: int
     choice: str
 
@@ -84,13 +83,11 @@ def fit_path(problem: Problem, options: PathOptions) -> Path:
     if is_wide and not options.l1_ratio:  # a ridge's solution lies in the span of the rows
         axes, lines = np.linalg.qr(lines)
     predictor, free = fitted.predictor, evidence.information.free
-    strength = evidence.smoothing
-    penalty = Roughness(predictor.steps, predictor.basis.anchors, strength) if strength else None
 
     def solver(weights: Floats | None) -> LassoPath:
         likelihood = Likelihood(predictor, replace(sample, weights=weights))
         start = opened(predictor, fitted.params, free)
-        return LassoPath(likelihood, penalty, start, free, lines, options.l1_ratio)
+        return LassoPath(likelihood, fitted.penalty, start, free, lines, options.l1_ratio)
 
     whole = solver(sample.weights)
     steepest = np.abs(whole.gradient if axes is None else axes @ whole.gradient).max()
@@ -113,7 +110,7 @@ def fit_path(problem: Problem, options: PathOptions) -> Path:
         scores[:, : found.shape[1]] = found
         chosen = int(np.nanargmax(scores[0]))
         if options.rule == "1se":
-            chosen = int(np.argmax(scores[0] >= scores[0, chosen] - scores[1, chosen]))
+            chosen = int(np.argmax(scores[0] + scores[1] >= scores[0, chosen]))
     else:
         chosen = int(np.argmax(alphas == options.alpha))
     params, coefficients = map(np.array, zip(*steps, strict=True))
@@ -157,13 +154,19 @@ def _cross_validated(problem: Problem, solver: Any, alphas: Floats, options: Pat
             ] / totals
             if not np.isfinite(means).all():
                 break
-            mean = np.average(means, weights=totals)
-            variance = np.average((means - mean) ** 2, weights=totals) / max(len(folds) - 1, 1)
-            scores.append((mean, np.sqrt(variance)))
-            best = int(np.argmax([own[0] for own in scores]))
-            if len(scores) - best > _PATIENCE and mean < scores[best][0] - scores[best][1]:
+            scores.append(means)
+            mean, error = _against_best(np.array(scores), totals)
+            if len(mean) - mean.argmax() > _PATIENCE and mean[-1] < mean.max() - error[-1]:
                 break
             bar.update()
     if not scores:
         raise ConvergenceError("A fold's fit cannot score its held-out rows. Give alpha instead.")
-    return np.array(scores).T
+    return _against_best(np.array(scores), totals)
+
+
+def _against_best(scores: Floats, totals: Floats) -> Floats:
+    """The mean over folds, and the error of its gap to the best, in which luck cancels."""
+    mean = np.average(scores, axis=1, weights=totals)
+    gaps = scores - scores[mean.argmax()] - (mean - mean.max())[:, None]
+    variance = np.average(gaps**2, axis=1, weights=totals) / max(len(totals) - 1, 1)
+    return np.array([mean, np.sqrt(variance)])

@@ -129,7 +129,10 @@ class _Penalised(Learner):
 
     @property
     def scores_(self) -> pd.DataFrame:
-        """At each strength, the columns in use and the cross-validated log score with its error."""
+        """At each strength, the columns in use and the cross-validated log score.
+
+        `se` is the standard error of its gap to the best score.
+        """
         path = self._path
         columns = {"nonzero": np.count_nonzero(path.coefficients, axis=1)}
         columns |= {"log_score": path.scores[0], "se": path.scores[1]}

@@ -16,8 +16,9 @@ from trams.data.table import Table
 from trams.inference import functionals
 from trams.inference.functionals import Confidence, Limits
 from trams.inference.gradients import Gradients
+from trams.inference.undersmoothing import undersmoothed
 from trams.models.fitted import Fitted
-from trams.models.results import information_of
+from trams.models.results import evidence_of, information_of
 
 _CHUNK_POINTS = 50_000
 _QUADRATURE_POINTS = 600
@@ -53,7 +54,14 @@ class Predictions:
         if simultaneous:
             limits.check_limit("points in a simultaneous band", len(y), limits.CONTRASTS)
         band = partial(functionals.curve_band, y=y, quantity=quantity, start=start)
-        return self._tidy(band, {"y": y}, len(y), simultaneous)
+        information, step = information_of(self.fitted), None
+        if quantity in functionals.DENSITIES and self.versus is None:
+            fitted, pressure = self.fitted, evidence_of(self.fitted).pressure
+            information, step = undersmoothed(
+                information, fitted.penalty, fitted.params, pressure, simultaneous
+            )
+        confidence = Confidence(information, self.level, simultaneous, step)
+        return self._tidy(band, {"y": y}, len(y), confidence)
 
     def quantiles(self, p: Any) -> pd.DataFrame:
         p = as_floats(_listed(p, "p"), "Probabilities")
@@ -82,10 +90,10 @@ class Predictions:
         function: Callable[..., Limits],
         at: dict[str, Any],
         points_per_row: int,
-        simultaneous: bool = False,
+        confidence: Confidence | None = None,
     ) -> pd.DataFrame:
         """An incomplete row gives NaN."""
-        confidence = Confidence(information_of(self.fitted), self.level, simultaneous)
+        confidence = confidence or Confidence(information_of(self.fitted), self.level)
         variables, n = self.fitted.encoder.variables, len(self.table)
         k, complete = max(map(len, at.values()), default=1), self.table.complete(variables)
         if self.versus is not None:

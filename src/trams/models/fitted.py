@@ -13,6 +13,7 @@ from trams.core.likelihood import Likelihood
 from trams.core.links import LINKS
 from trams.core.mixed.likelihood import MixedLikelihood
 from trams.core.newton import Convergence
+from trams.core.penalty import Roughness
 from trams.core.predictor import Predictor, Sample
 from trams.core.transformed import TransformedDistribution
 from trams.data.encoder import Encoder
@@ -49,6 +50,7 @@ class Evidence:
     n_groups: int | None  # of clustered errors
     likelihood_ratio: LikelihoodRatio | None = None
     ridge: Floats | None = None  # on the parameters of smooth terms
+    pressure: Floats | None = None  # the gradient that is left where constraints are active
     is_margin: bool = False  # of a joint fit, so that these rows alone have another optimum
 
 
@@ -111,6 +113,11 @@ class Fitted:
         """Of `free_values` by `all_params`."""
         own = self.coordinates.jacobian(self.params)[self.free]
         return scipy.linalg.block_diag(own, self.random.jacobian()) if self.random else own
+
+    @property
+    def penalty(self) -> Roughness | None:
+        strength, predictor = self.evidence and self.evidence.smoothing, self.predictor
+        return Roughness(predictor.steps, predictor.basis.anchors, strength) if strength else None
 
     @property
     def ridge(self) -> Floats:

@@ -225,6 +225,7 @@ def evidence_at(result: Estimate, fitted: Fitted, rows: Rows, information: Infor
         total_weight=total,
         n_groups=n_groups,
         ridge=ridge,
+        pressure=solution.last.gradient if solution.convergence.active_constraints else None,
     )
 
 

@@ -187,6 +187,7 @@ def _margin(
         ),
         convergence=joint.convergence,
         df=before.df,
+        pressure=None,
         is_margin=True,
     )
     return replace(fitted, evidence=evidence)

@@ -7,7 +7,6 @@ import numpy as np
 
 from trams.core.arrays import Ints
 from trams.core.errors import InputError
-from trams.core.penalty import Roughness
 from trams.data.columns import as_labels, is_missing
 from trams.data.rows import Rows, beside
 from trams.data.table import Table
@@ -44,8 +43,7 @@ def check_training_rows(fitted: Fitted, rows: Rows) -> None:
 
 
 def optimum_of(fitted: Fitted, rows: Rows) -> Optimum:
-    information, smoothing = evidence_of(fitted).information, evidence_of(fitted).smoothing
-    predictor, spec = fitted.predictor, fitted.spec
+    information, spec = evidence_of(fitted).information, fitted.spec
     if evidence_of(fitted).is_margin:
         raise InputError(
             "This model is a margin of a joint fit, so it cannot be refitted alone. Use Wald's "
@@ -54,7 +52,7 @@ def optimum_of(fitted: Fitted, rows: Rows) -> Optimum:
     sample = replace(fitted.sample(rows), weights=working_weights(rows.weights, spec.weight_type))
     return Optimum(
         fitted.likelihood(sample, is_penalised=True),
-        Roughness(predictor.steps, predictor.basis.anchors, smoothing) if smoothing else None,
+        fitted.penalty,
         fitted.all_params,
         information.free,
         spec.max_iter,
