@@ -18,9 +18,11 @@ if TYPE_CHECKING:
     from trams import metrics, plot
     from trams.core.distribution import Distribution
     from trams.data.outcome import Count, Interval, Surv
+    from trams.data.reading.files import read_table
     from trams.evaluation.compare import compare
     from trams.evaluation.conformal import Conformal
     from trams.evaluation.ensemble import Ensemble
+    from trams.evaluation.scoring import evaluate
     from trams.evaluation.synthetic import semi_synthetic
     from trams.inference.aalen_johansen import aalen_johansen
     from trams.inference.independence import independence_test
@@ -81,6 +83,7 @@ __all__ = [
     "aalen_johansen",
     "compare",
     "ecdf",
+    "evaluate",
     "independence_test",
     "kaplan_meier",
     "load",
@@ -88,6 +91,7 @@ __all__ = [
     "maxstat_test",
     "metrics",
     "plot",
+    "read_table",
     "semi_synthetic",
     "turnbull",
 ]
@@ -108,6 +112,8 @@ _HOMES = {
     "CompetingRisks": "models.competing",
     "Multivariate": "models.multivariate",
     "aalen_johansen": "inference.aalen_johansen",
+    "evaluate": "evaluation.scoring",
+    "read_table": "data.reading.files",
     "load": "storage.model_file",
     "independence_test": "inference.independence",
     "maxstat_test": "inference.maxstat",

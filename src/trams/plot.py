@@ -13,7 +13,7 @@ from trams.display.extension_plots import (
     random_effects,
     smooth,
 )
-from trams.display.learner_plots import importance, partial_dependence, risk_path, tree
+from trams.display.learner_plots import importance, partial_dependence, risk_path, training, tree
 
 __all__ = [
     "against_data",
@@ -37,6 +37,7 @@ __all__ = [
     "random_effects",
     "risk_path",
     "smooth",
+    "training",
     "transformation",
     "tree",
 ]

@@ -8,22 +8,6 @@ from numpy.testing import assert_allclose
 from support import DATA
 
 import trams
-from trams.cli.app import main
-
-
-@pytest.fixture
-def run(data, tmp_path, monkeypatch, capsys):
-    """The output of a command, or its error message, in a folder that holds data.csv."""
-    monkeypatch.chdir(tmp_path)
-    data.to_csv("data.csv", index=False)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as ended:
-            main(list(arguments))
-        output = capsys.readouterr()
-        return ended.value.code or output.out
-
-    return run
 
 
 def as_table(text):
@@ -90,7 +74,7 @@ def test_levels_stay_text(run, data):
     [
         ("fit data.csv y~x -m cox", "Did you mean 'coxph'"),
         ("fit data.csv y~xx -m lm", "Did you mean 'x'"),
-        ("fit data.csv y~x -m lm --order 3", "no option 'order'"),
+        ("fit data.csv y~x -m lm --order 3", "--order does not apply"),
         ("fit data.csv y~x -m lm --weights z", "--weight-type"),
         ("fit data.csv y~x -m lm --fixed x", "NAME=VALUE"),
         ("fit data.csv y~x -m lm -o data.csv", "overwrite the input"),

@@ -5,7 +5,8 @@ import pytest
 
 import trams
 from trams.data import limits
-from trams.data.files import read_text_table
+from trams.data.reading import files
+from trams.data.reading.request import Request
 
 CLEAN = "time,dose,site\n1250.5,1,Zürich\n3,,Köln\n-0.25,30,Zürich\n"
 SEMICOLONS = CLEAN.replace(",", ";")
@@ -42,7 +43,7 @@ def read(tmp_path):
     def read(content, **options):
         path = tmp_path / "table.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_text_table(path, **options)
+        return files.read(Request(path, **options))
 
     return read
 

@@ -78,3 +78,7 @@ def test_refusals():
         trams.Conformal(trams.Coxph("Surv(entry, time, event) ~ x")).fit(simulated())
     with pytest.raises(trams.InputError, match="whole numbers"):
         trams.Conformal(trams.Lm("y ~ x")).fit(simulated(), sample_weight="z")
+    with pytest.raises(trams.InputError, match="no sampling weights"):
+        trams.Conformal(trams.Lm("y ~ x", weight_type="sampling")).fit(simulated(), None, "grade")
+    with pytest.raises(trams.InputError, match="training rows"):
+        trams.Conformal.calibrated(trams.Lm("y ~ x").fit(simulated()), simulated())

@@ -86,7 +86,8 @@ def test_cross_validation_finds_the_true_columns_among_more_than_rows():
     assert_allclose(best.coef_[:3], [1, -1, 0.7], atol=0.45)
     assert best.alpha_ == best.scores_["log_score"].idxmax()
     strict = trams.Lasso(trams.Coxph(), alphas=30, rule="1se").fit(X, y)
-    assert strict.alpha_ > best.alpha_
+    near = best.scores_.query("log_score + se >= log_score.max()")
+    assert strict.alpha_ == near.index.max()
     assert "by 5-fold cross-validation" in str(best.summary())
 
 
@@ -113,3 +114,9 @@ def test_missing_constant_collinear_and_separating_columns_give_a_finite_fit():
 def test_refusals(options, message):
     with pytest.raises(trams.InputError, match=message):
         trams.ElasticNet(trams.Lm("y ~ x + group"), **options).fit(simulated())
+
+
+def test_a_smooth_term_keeps_its_own_penalty():
+    data = simulated()
+    lasso = trams.Lasso(trams.Lm("y ~ s(x) + z + group"), alpha=10.0).fit(data)
+    assert_allclose(lasso.predict(data), trams.Lm("y ~ s(x)").fit(data).predict(data), atol=1e-5)

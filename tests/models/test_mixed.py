@@ -4,6 +4,7 @@ import pytest
 import scipy.stats
 from numpy.testing import assert_allclose
 from scipy.integrate import quad
+from sklearn.base import clone
 from support import derivative, read, simulated
 
 import trams
@@ -215,3 +216,33 @@ def test_a_group_as_text_does_not_pass_for_a_new_one(judged):
         judged.predict(WINE.astype({"judge": str}))
     with pytest.raises(trams.FormulaError, match="no random effects"):
         trams.TransformationTree(trams.Lm("y ~ (1 | site)"), "x").fit(DATA)
+
+
+@pytest.mark.parametrize("n_nodes", [1, 7])
+def test_a_sampling_weight_repeats_its_whole_group(n_nodes):
+    data = clustered(60, 4)
+    weights = 1 + data.group % 3
+    copies = pd.concat([data[weights > k].assign(group=data.group + 100 * k) for k in range(3)])
+    model = trams.Polr("grade ~ x + (x | group)", n_nodes=n_nodes, weight_type="sampling")
+    repeated = clone(model).fit(copies)
+    assert_allclose(model.fit(data, sample_weight=weights).params_, repeated.params_, atol=1e-5)
+    assert model.loglik_ == pytest.approx(repeated.loglik_)
+    own, other = (fit.fitted_.evidence.information for fit in (model, repeated))
+    scale = weights.sum() / (weights**2).sum()
+    assert_allclose(own.matrix.diagonal(), scale * other.matrix.diagonal(), rtol=1e-3)
+    with pytest.raises(trams.InputError, match="one sampling weight for each group"):
+        model.fit(data, sample_weight=1 + data.index % 2)
+
+
+def test_two_bars_make_a_factors_effects_independent():
+    model = trams.Lm("y ~ group + (group || site)").fit(DATA)
+    assert [name[:3] for name in model.variance_components().index] == ["sd("] * 3
+    apart = trams.Lm(
+        "y ~ group + (1 | site) + (0 + I(group == 'b') | site) + (0 + I(group == 'c') | site)"
+    )
+    assert model.loglik_ == pytest.approx(apart.fit(DATA).loglik_)
+
+
+def test_an_ensemble_draws_whole_groups(slopes):
+    members = trams.Ensemble(slopes, 5, random_state=0).fit(SLEEP).members_
+    assert np.mean([own.params_["theta[1]"] for own in members]) == pytest.approx(1 / 25.6, rel=0.2)

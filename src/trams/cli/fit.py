@@ -3,155 +3,137 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
-import trams
-from trams.cli import learners
-from trams.cli.options import Decimal, Encoding, TableFile, check_target, to_number
-from trams.core.errors import InputError, check_choice
+from trams.cli import options
+from trams.cli.estimators import LEARNERS, MODELS, columns_of, estimator_of
+from trams.cli.files import check_target, format_of, read_rows, write
+from trams.cli.options import Text
+from trams.core.errors import InputError, check_level
 
-_MODELS = {
-    name.lower(): name for name in ("Lm", "BoxCox", "Colr", "Coxph", "Lehmann", "Polr", "Survreg")
-} | {"general": "TransformationModel"}
-
-_Text = str | None
 _Range = tuple[float, float] | None
+_Texts = list[str] | None
+
+
+def _help(text: str, metavar: str | None = None) -> Any:
+    return Option(help=text, metavar=metavar)
 
 
 def fit(
-    file: TableFile,
-    formula: Annotated[
-        str, Argument(metavar="FORMULA", help="response | interacting ~ shift | scale")
+    context: Context,
+    file: options.TableFile,
+    formulas: Annotated[
+        list[str],
+        Argument(
+            metavar="FORMULA...",
+            help="response | interacting ~ shift | scale. Several are fitted jointly.",
+        ),
     ],
-    model: Annotated[str, Option("--model", "-m", metavar="NAME", help=", ".join(_MODELS) + ".")],
+    model: Annotated[str, Option("--model", "-m", metavar="NAME", help=", ".join(MODELS) + ".")],
     save: Annotated[
         Path | None, Option("--save", "--output", "-o", help="Write the model to this file.")
     ] = None,
     report: Annotated[
-        Path | None, Option(help="Write a page with effects, curves and checks to this HTML file.")
+        Path | None, _help("Write a page with curves and checks to this HTML file.")
     ] = None,
-    by: Annotated[
-        _Text,
-        Option(metavar="COLUMN", help="The variable whose values the report's curves compare."),
-    ] = None,
-    times: Annotated[
-        _Text, Option(metavar="T,T", help="The response's values for the report's table.")
-    ] = None,
-    link: Annotated[
-        _Text, Option(help="For polr and general: probit, logit, cloglog, loglog or cauchit.")
-    ] = None,
+    form: Annotated[str, Option("--format", metavar="NAME", help="text, csv or json.")] = "text",
+    by: options.By = None,
+    times: options.Times = None,
+    level: options.Level = 0.95,
+    weights: options.Weights = None,
+    weight_type: Annotated[Text, _help("frequency or sampling.", "NAME")] = None,
+    groups: options.Groups = None,
+    link: Annotated[Text, _help("probit, logit, cloglog, loglog or cauchit.", "NAME")] = None,
     dist: Annotated[
-        _Text,
-        Option(
-            help="For survreg: weibull (the default), exponential, rayleigh, lognormal, "
-            "loglogistic, gaussian or logistic."
+        Text,
+        _help(
+            "For survreg: weibull (the default), exponential, rayleigh, lognormal, loglogistic, "
+            "gaussian or logistic.",
+            "NAME",
         ),
     ] = None,
-    sign: Annotated[_Text, Option(help="For general: the shift's sign, + or -.")] = None,
-    basis: Annotated[_Text, Option(help="default, bernstein, linear, log or ordinal.")] = None,
-    order: Annotated[int | None, Option(help="The Bernstein basis's degree.")] = None,
-    support: Annotated[_Range, Option(metavar="A B", help="The Bernstein basis's span.")] = None,
+    sign: Annotated[Text, _help("For general: the shift's sign.", "+|-")] = None,
+    basis: Annotated[Text, _help("default, bernstein, linear, log or ordinal.", "NAME")] = None,
+    order: Annotated[int | None, _help("The Bernstein basis's degree.")] = None,
+    support: Annotated[_Range, _help("The Bernstein basis's span.", "A B")] = None,
     log_first: Annotated[bool, Option("--log-first", help="Build the basis in log y.")] = False,
-    smoothing: Annotated[float | None, Option(help="The default basis's penalty.")] = None,
-    bounds: Annotated[
-        _Range, Option(metavar="A B", help="The response's range; an end may be inf.")
+    smoothing: Annotated[float | None, _help("The default basis's penalty.")] = None,
+    bounds: Annotated[_Range, _help("The response's range; an end may be inf.", "A B")] = None,
+    center: Annotated[bool, _help("With a scale part, centre the shift's columns.")] = True,
+    fixed: Annotated[_Texts, _help("Hold a parameter; repeatable.", "NAME=VALUE")] = None,
+    max_iter: Annotated[int | None, _help("The most Newton steps.")] = None,
+    nodes: Annotated[int | None, _help("For random effects: quadrature nodes.")] = None,
+    correlation: Annotated[Text, _help("For several outcomes: its terms.", "TERMS")] = None,
+    censored: Annotated[
+        Text, _help("Fit competing risks; this status is censored.", "VALUE")
     ] = None,
-    center: Annotated[bool, Option(help="With a scale part, centre the shift's columns.")] = True,
-    fixed: Annotated[
-        list[str] | None, Option(metavar="NAME=VALUE", help="Hold a parameter; repeatable.")
+    learner: Annotated[Text, _help(", ".join(LEARNERS) + ".", "NAME")] = None,
+    features: Annotated[Text, _help("The columns that the learner may use.", "A,B")] = None,
+    base_learner: Annotated[Text, _help("For boosting: linear, spline or tree.", "NAME")] = None,
+    trees: Annotated[int | None, _help("For a forest: how many trees.")] = None,
+    steps: Annotated[int | None, _help("For boosting; left out, validation chooses them.")] = None,
+    min_leaf: Annotated[int | None, _help("The fewest rows in a leaf.")] = None,
+    max_depth: Annotated[int | None, _help("The most splits above a leaf.")] = None,
+    alpha: Annotated[float | None, _help("A penalty's strength, or a tree's test level.")] = None,
+    l1_ratio: Annotated[float | None, _help("For an elastic net: the lasso's share.")] = None,
+    unpenalised: Annotated[Text, _help("Terms that the penalty leaves free.", "A,B")] = None,
+    head: Annotated[Text, _help("For dctm: the head; bernstein if left out.", "NAME")] = None,
+    linear: Annotated[Text, _help("Terms that stay linear beside a network.", "TERMS")] = None,
+    epochs: Annotated[int | None, _help("For a network: the most epochs.")] = None,
+    pretrained: Annotated[_Texts, _help("A text or image column's encoder.", "COLUMN=NAME")] = None,
+    ensemble: Annotated[int | None, _help("Average this many fits to bootstrap samples.")] = None,
+    conformal: Annotated[
+        bool, Option("--conformal", help="Hold rows out to calibrate `predict --interval`.")
+    ] = False,
+    settings: Annotated[
+        _Texts, Option("--set", metavar="NAME=VALUE", help="Any other option of the Python class.")
     ] = None,
-    weights: Annotated[_Text, Option(metavar="COLUMN", help="The rows' weights.")] = None,
-    weight_type: Annotated[_Text, Option(help="frequency or sampling.")] = None,
-    groups: Annotated[
-        _Text, Option(metavar="COLUMN", help="Clusters, for errors under sampling weights.")
-    ] = None,
-    level: Annotated[float, Option(help="The confidence level.")] = 0.95,
-    max_iter: Annotated[int | None, Option(help="The most Newton steps.")] = None,
-    learner: learners.Learner = None,
-    features: learners.Features = None,
-    base_learner: learners.BaseLearner = None,
-    trees: learners.Trees = None,
-    steps: learners.Steps = None,
-    min_leaf: learners.MinLeaf = None,
-    max_depth: learners.MaxDepth = None,
-    seed: learners.Seed = None,
-    encoding: Encoding = None,
-    decimal: Decimal = None,
+    seed: options.Seed = None,
+    jobs: options.Jobs = None,
+    table: options.TableName = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    labels: options.Labels = True,
 ) -> None:
     """Fit a model to a table and print its summary.
 
     \b
     Examples:
       trams fit trial.csv "Surv(time, event) ~ arm + age" --model coxph --save cox.trams
-      trams fit wine.csv "rating ~ temp + contact" --model polr --report wine.html
+      trams fit export.xlsx "Surv(days(start, end), died) ~ arm + (1 | centre)" -m coxph
+      trams fit wine.csv "rating ~ temp + contact" -m polr --report wine.html
       trams fit trial.csv "Surv(time, event) ~ arm" -m coxph --learner tree --features age,stage
+      trams fit genes.parquet "Surv(time, event) ~ . - id" -m coxph --learner lasso
+      trams fit trial.csv "Surv(time, cause) ~ arm" -m coxph --censored 0
+      trams fit trial.csv "Surv(time, event) ~ age + scan" -m dctm --ensemble 10
     """
-    from trams.data.expressions import parse
-    from trams.data.files import read_text_table
-    from trams.data.formula import parse_formula
+    from trams.display.exports import summary_as
+    from trams.models.estimator import LinearEstimator
 
-    check_choice("model", model.lower(), _MODELS)
+    form = format_of(form, None, "text")
+    check_level(level)
     check_target(save, file)
     check_target(report, file)
     if save and report and save.resolve() == report.resolve():
         raise InputError("--save and --report name the same file. Choose another name for one.")
     if (by or times) and not report:
         raise InputError("--by and --times belong to --report.")
-    tabulated = times and [to_number(text, "--times") for text in times.split(",")]
-    if weights and not weight_type:
+    tabulated, estimator = options.to_numbers(times, "--times"), estimator_of(context.params)
+    is_named = isinstance(estimator, LinearEstimator)
+    if weights and not weight_type and "dctm" not in model.lower() and "deep" not in model.lower():
         raise InputError(
             "Say what the weights mean: --weight-type frequency if they count identical rows, or "
             "--weight-type sampling if they are survey or inverse-probability weights."
         )
-    if learner and report:
-        raise InputError("--report is for a model without --learner.")
-    if groups and weight_type != "sampling" and not learner:
+    if groups and weight_type != "sampling" and is_named:
         raise InputError("--groups clusters sandwich errors, so it needs --weight-type sampling.")
-    options: dict[str, Any] = {
-        "link": link,
-        "dist": dist,
-        "sign": sign,
-        "basis": basis,
-        "order": order,
-        "support": support,
-        "log_first": log_first or None,
-        "smoothing": smoothing,
-        "bounds": bounds,
-        "center": center,
-        "fixed": fixed and dict(map(_assignment, fixed)),
-        "weight_type": weight_type,
-        "max_iter": max_iter,
-    }
-    given = {name: value for name, value in options.items() if value is not None}
-    estimator = getattr(trams, _MODELS[model.lower()])(formula, **given)
-
-    names = [name.strip() for name in (features or "").split(",") if name.strip()]
-    sizes = {"trees": trees, "steps": steps, "min_leaf": min_leaf, "max_depth": max_depth}
-    estimator = learners.around(
-        estimator, learner, names, base_learner=base_learner, seed=seed, **sizes
-    )
-
-    parsed = parse_formula(formula)
-    response = parse(parsed.response).variables if parsed.response else ()
-    wanted = [
-        *response,
-        *parsed.covariates,
-        *parsed.removed,
-        *names,
-        *filter(None, (weights, groups)),
-    ]
-    table = read_text_table(file, wanted=wanted, encoding=encoding, decimal=decimal)
-    estimator.fit(table, sample_weight=weights, groups=groups)
-    summary = estimator.summary() if learner else estimator.summary(level)
+    named, codes = columns_of(estimator)
+    rows = read_rows(context.params, [*named, weights, groups, by], as_codes=[*codes, groups])
+    estimator.fit(rows, sample_weight=weights, groups=groups)
+    summary = summary_as(form, estimator._summary_at(level))
     if save:
         estimator.save(save)
-    print(summary, flush=True)
+    write(summary, None)
     if report:
-        estimator.report(report, by=by, times=tabulated, level=level)
-
-
-def _assignment(text: str) -> tuple[str, float]:
-    name, _, value = text.rpartition("=")
-    if not name:
-        raise InputError(f"Write --fixed as NAME=VALUE, such as age=0.5, not {text!r}.")
-    return name.strip(), to_number(value, "--fixed")
+        data, confidence = (None, {"level": level}) if is_named else (rows, {})
+        estimator.report(report, data, by=by, times=tabulated, **confidence)

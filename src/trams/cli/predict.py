@@ -1,30 +1,27 @@
-"""`trams predict`."""
+"""`trams predict` and `trams simulate`."""
 
-import sys
 from collections.abc import Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Context, Option
 
-import trams
-from trams.cli.options import Decimal, Encoding, TableFile, check_target, to_number
-from trams.core.errors import InputError, suggestion
+from trams.cli import options
+from trams.cli.files import format_of, load_model, read_for, with_kept, write_table
+from trams.cli.options import to_number
+from trams.core.errors import InputError
 
-if TYPE_CHECKING:
-    from trams.core.distribution import Distribution
+_METHODS = ("quantile", "cdf", "sf", "pdf", "hazard", "cumhazard", "restricted_mean", "incidence")
+_Values = list[str] | None
 
 
 def _at(what: str, metavar: str = "Y,...") -> Any:
     return Option(metavar=metavar, help=what)
 
 
-_Values = list[str] | None
-
-
 def predict(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A file from `trams fit --save`.")],
-    file: TableFile,
+    context: Context,
+    model: options.ModelFile,
+    file: options.TableFile,
     quantile: Annotated[_Values, _at("Quantiles.", metavar="P,...")] = None,
     cdf: Annotated[_Values, _at("P(Y <= y) at these values.")] = None,
     sf: Annotated[_Values, _at("P(Y > y), the survival probability.")] = None,
@@ -32,94 +29,97 @@ def predict(
     hazard: Annotated[_Values, _at("The hazard.")] = None,
     cumhazard: Annotated[_Values, _at("The cumulative hazard.")] = None,
     restricted_mean: Annotated[_Values, _at("The mean of min(Y, y).")] = None,
+    incidence: Annotated[_Values, _at("For competing risks: each cause's incidence.")] = None,
     mean: Annotated[bool, Option("--mean", help="The mean.")] = False,
-    keep: Annotated[
-        _Values, Option(metavar="COLUMN", help="Copy a column, such as an ID; repeatable.")
+    interval: Annotated[float | None, _at("For a conformal model: its interval.", "LEVEL")] = None,
+    outcome: Annotated[options.Text, _at("Of several outcomes, only this one.", "NAME")] = None,
+    paths: Annotated[
+        options.Text, _at("Rows are episodes of this column's subjects: a line for each.", "COLUMN")
     ] = None,
-    output: Annotated[
-        Path | None, Option("--output", "-o", help="Write here, not to standard output.")
-    ] = None,
-    encoding: Encoding = None,
-    decimal: Decimal = None,
+    effects: options.Effects = None,
+    keep: options.Keep = None,
+    output: options.Output = None,
+    form: options.Format = None,
+    table: options.TableName = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    labels: options.Labels = True,
 ) -> None:
-    """Write a CSV line for each row of a table: its median, and whatever else is asked.
+    """Write each row's median, and whatever else is asked.
 
     The last column names the values that lie beyond the training data.
 
     \b
     Examples:
       trams predict cox.trams patients.csv --sf 365,1095 --keep id -o survival.csv
-      trams predict bmi.trams pupils.csv --quantile 0.05,0.95 --mean
+      trams predict bmi.trams pupils.csv --quantile 0.05,0.95 --mean --format json
+      trams predict causes.trams patients.csv --incidence 60,120
     """
-    from trams.data.files import read_text_table
-    from trams.display.csv_output import to_csv
-    from trams.storage.atomic import write_atomically
-
-    check_target(output, file, model)
-    estimator, keep = trams.load(model), list(dict.fromkeys(keep or ()))
-    needed = estimator._columns
-    # Levels such as 1, 2 and 4S are text even in a file without a 4S, and an ID keeps its zeros.
-    as_text = [*needed.text, *(name for name in keep if name not in needed.variables)]
-    table = read_text_table(
-        file,
-        wanted=[*needed.variables, *keep],
-        as_text=as_text,
-        encoding=encoding,
-        decimal=decimal,
-        keep_empty_rows=True,
-    )
-    columns: list[tuple[str, Any]] = [("row", range(1, len(table) + 1))]
-    for name in keep:
-        if list(table.columns).count(name) != 1:
-            raise InputError(f"Found no single column {name!r}. {suggestion(name, table.columns)}")
-        columns.append((name, table[name].array))
-    asked = {
-        "quantile": quantile,
-        "cdf": cdf,
-        "sf": sf,
-        "pdf": pdf,
-        "hazard": hazard,
-        "cumhazard": cumhazard,
-        "restricted_mean": restricted_mean,
-    }
-    content = to_csv([*columns, *_predictions(estimator.predict_distribution(table), asked, mean)])
-    if output:
-        write_atomically(output, content)
-    else:
-        sys.stdout.buffer.write(content)
-
-
-def _predictions(
-    distribution: "Distribution", asked: dict[str, _Values], mean: bool
-) -> Iterator[tuple[str, Any]]:
     import numpy as np
+    import pandas as pd
 
-    beyond = np.full(len(distribution), "", dtype=object)
+    form, estimator = format_of(form, output, "csv", file, model), load_model(model, effects)
+    if interval is not None and (paths or not hasattr(estimator, "predict_interval")):
+        raise InputError("--interval needs a model from `trams fit --conformal`. Use --quantile.")
+    is_joint = hasattr(estimator, "margins_")
+    if (outcome and not is_joint) or (paths and is_joint):
+        raise InputError(
+            "--outcome is for a model of several outcomes, and --paths for one of one."
+        )
+    keep = list(dict.fromkeys([*filter(None, [paths]), *(keep or ())]))
+    data = read_for(estimator, context.params, keep=keep)
+    found = estimator.predict_path(data, paths) if paths else estimator.predict_distribution(data)
+    by_prefix = {"": found}
+    if is_joint:
+        by_prefix = {
+            f"{name}: ": found.marginal(name) for name in ([outcome] if outcome else found.names)
+        }
+    columns, beyond = {}, np.full(len(found), "", dtype=object)
+    for prefix, distribution in by_prefix.items():
+        for name, values, flags in _predictions(distribution, context.params):
+            columns[prefix + name] = values
+            beyond[flags] += f"{prefix}{name} "
+    if interval is not None:
+        columns |= (
+            estimator.predict_interval(data, interval).reset_index(drop=True).to_dict("series")
+        )
+    results = pd.DataFrame(columns | {"extrapolated": [names.strip() for names in beyond]})
+    rows = np.flatnonzero(~data[paths].duplicated()) if paths else np.arange(len(data))
+    write_table(with_kept(results, rows, data, keep), form, output)
+
+
+def _predictions(distribution: Any, asked: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:
+    """Each with its name, and whether it is extrapolated."""
     requests = [("median", "quantile", 0.5)] + [
         (f"{method}({text})", method, _value(text, method, distribution))
-        for method, lists in asked.items()
-        for text in _items(lists or [], distribution)
+        for method in _METHODS
+        for text in _items(asked[method] or [], distribution)
     ]
     for name, method, at in requests:
+        if method == "incidence":
+            for cause in distribution.domain.causes or distribution.domain.cause_code(None):
+                values = distribution.incidence(at, cause)
+                yield f"{name[:-1]}, {cause})", values, distribution.extrapolated(at)
+            continue
         values = getattr(distribution, method)(at)
-        flags = distribution.extrapolated(values if method == "quantile" else at, paired=True)
-        beyond[flags] += f"{name} "
-        yield name, values
-    if mean:
+        yield (
+            name,
+            values,
+            distribution.extrapolated(values if method == "quantile" else at, paired=True),
+        )
+    if asked["mean"]:
         values = distribution.mean()
-        beyond[distribution.extrapolated(values, paired=True)] += "mean "
-        yield "mean", values
-    yield "extrapolated", [names.strip() for names in beyond]
+        yield "mean", values, distribution.extrapolated(values, paired=True)
 
 
-def _items(lists: list[str], distribution: "Distribution") -> list[str]:
+def _items(lists: list[str], distribution: Any) -> list[str]:
     """Split at commas, unless the whole is a level that has one."""
     levels = distribution.domain.levels
     items = (item for text in lists for item in ([text] if text in levels else text.split(",")))
     return list(dict.fromkeys(item.strip() for item in items))
 
 
-def _value(text: str, method: str, distribution: "Distribution") -> Any:
+def _value(text: str, method: str, distribution: Any) -> Any:
     domain = distribution.domain
     if method in ("quantile", "restricted_mean"):
         return to_number(text, f"--{method.replace('_', '-')}")
@@ -127,3 +127,36 @@ def _value(text: str, method: str, distribution: "Distribution") -> Any:
     if text in levels or domain.level_values is None:
         return levels.get(text, text)
     return to_number(text, f"--{method}")
+
+
+def simulate(
+    context: Context,
+    model: options.ModelFile,
+    file: options.TableFile,
+    draws: Annotated[int, Option(help="How many for each row.")] = 1,
+    follow_up: Annotated[
+        float | None, Option(metavar="TIME", help="Censor later draws here, and mark the events.")
+    ] = None,
+    seed: options.Seed = None,
+    effects: options.Effects = None,
+    keep: options.Keep = None,
+    output: options.Output = None,
+    form: options.Format = None,
+    table: options.TableName = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    labels: options.Labels = True,
+) -> None:
+    """Draw new responses for the rows of a table.
+
+    \b
+    Examples:
+      trams simulate cox.trams patients.csv --draws 100 --follow-up 1825 --keep arm -o trials.csv
+    """
+    form, estimator = format_of(form, output, "csv", file, model), load_model(model, effects)
+    keep = list(dict.fromkeys(keep or ()))
+    data = read_for(estimator, context.params, keep=keep)
+    drawn = estimator.simulate(data, draws, seed or 0, follow_up=follow_up)
+    rows, numbers = (drawn.index.get_level_values(level).to_numpy() for level in (0, 1))
+    drawn.insert(0, "draw", numbers + 1, allow_duplicates=True)
+    write_table(with_kept(drawn, rows, data, keep), form, output)

@@ -210,6 +210,10 @@ class Distribution(ABC):
         shape = (len(self),) if size is None else (len(self), size)
         return self.quantile(np.random.default_rng(random_state).random(shape), paired=True)
 
+    def _statuses(self, times: Floats, is_event: Bools, rng: np.random.Generator) -> NDArray[Any]:
+        """What a `Surv` would hold beside these drawn times."""
+        return is_event.astype(int)
+
     def mean(self) -> Floats:
         """E[Y], which is infinite where a tail is too heavy or mass lies at infinity."""
         return self.restricted_mean(np.inf)

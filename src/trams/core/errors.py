@@ -26,6 +26,10 @@ class UnseenLevelError(InputError):
     rows: Any = ()
 
 
+class NotTrainingRowsError(InputError):
+    """The rows are not those that the model was fitted to."""
+
+
 class ConvergenceError(InputError):
     """The solver found no optimum. `convergence` holds its record, if it ran."""
 

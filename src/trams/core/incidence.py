@@ -80,6 +80,12 @@ class CompetingDistribution(Distribution):
             total += member.log_likelihood(Response(observed, response.truncation))
         return total
 
+    @np.errstate(all="ignore")
+    def _statuses(self, times: Floats, is_event: Bools, rng: np.random.Generator) -> Any:
+        hazards = np.array([member._loghazard(times[:, None])[:, 0] for member in self.members])
+        cause = 1 + np.argmax(hazards + rng.gumbel(size=hazards.shape), axis=0)
+        return np.array([self.domain.censored, *self.domain.causes], object)[cause * is_event]
+
     def given_survival(self, time: ArrayLike) -> "CompetingDistribution":
         members = [member.given_survival(time) for member in self.members]
         return CompetingDistribution(members, self.domain)

@@ -22,9 +22,10 @@ class Grouping:
     codes: Ints
     columns: Floats
     pattern: Bools  # which entries of the effects' lower Cholesky factor are free
+    is_weighted: bool = False  # whether a weight is its group's, and does not repeat a row in it
 
     def take(self, rows: Ints) -> "Grouping":
-        return Grouping(self.codes[rows], self.columns[:, rows], self.pattern)
+        return replace(self, codes=self.codes[rows], columns=self.columns[:, rows])
 
 
 @dataclass(frozen=True)

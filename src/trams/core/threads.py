@@ -7,8 +7,10 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
-from joblib import cpu_count, effective_n_jobs
+from joblib import Parallel, cpu_count, effective_n_jobs
 from threadpoolctl import ThreadpoolController
+
+from trams.core.errors import check_jobs
 
 T = TypeVar("T")
 
@@ -72,6 +74,17 @@ def in_threads(
         progress_bar(len(items), unit, progress) as bar,
     ):
         for result in (pool.map if n_threads > 1 else map)(function, items):
+            results.append(result)
+            bar.update()
+    return results
+
+
+def in_processes(jobs: list[Any], n_jobs: int | None, unit: str) -> list[Any]:
+    """Run joblib's delayed calls, with a bar in a terminal or a notebook."""
+    check_jobs(n_jobs)
+    results = []
+    with progress_bar(len(jobs), unit, None) as bar:
+        for result in Parallel(n_jobs, return_as="generator")(jobs):
             results.append(result)
             bar.update()
     return results

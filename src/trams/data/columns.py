@@ -56,7 +56,10 @@ class Labels:
 
 @dataclass(frozen=True)
 class Numbers:
-    """A numeric column. NaN is missing. `dtype` is the kind that it came as: b, i or f."""
+    """A numeric column. NaN is missing. `dtype` is the kind that it came as: b, i or f.
+
+    Dates have the kind M, and are days since 1970.
+    """
 
     values: Floats
     dtype: str = "f"
@@ -118,22 +121,31 @@ def to_column(values: Any, name: str) -> Column:
         ):
             kind = {"boolean": "b", "integer": "i"}.get(inferred, "f")
             series = series.astype(object).where(series.notna(), np.nan)
-        elif inferred.startswith(("date", "time", "period")):
+        elif inferred.startswith("date"):
             kind = "M"
+        elif inferred.startswith(("time", "period")):
+            kind = "m"
         elif holds_arrays(series):
             raise InputError(f"Column {name!r} holds arrays, which only trams.deep can model.")
         else:
             return Labels.of(
                 series if inferred == "string" else series.map(str, na_action="ignore")
             )
-    if kind in "Mmc":
+    if kind == "M":
+        return Numbers(days_of(series), "M")
+    if kind in "mc":
         raise InputError(
-            f"Column {name!r} holds dates, durations or complex numbers. Turn it into plain "
-            "numbers first, such as (end - start).dt.days."
+            f"Column {name!r} holds durations or complex numbers. Turn it into plain numbers "
+            "first, as with .dt.days."
         )
     if isinstance(series.dtype, np.dtype):
         return Numbers(np.asarray(series.values, dtype=float), kind.replace("u", "i"))
     return Numbers(series.to_numpy(float, na_value=np.nan), kind.replace("u", "i"))
+
+
+def days_of(dates: "pd.Series[Any]") -> Floats:
+    moments = pd.to_datetime(dates, utc=True, errors="coerce").dt.tz_localize(None)
+    return (moments.to_numpy("datetime64[s]") - np.datetime64(0, "s")) / np.timedelta64(1, "D")
 
 
 def holds_arrays(values: Any) -> bool:

@@ -18,6 +18,7 @@ import numpy as np
 from trams.core.errors import FormulaError, InputError, suggestion
 from trams.data import limits
 from trams.data.columns import Column, Labels, Numbers, is_missing
+from trams.data.dates import SPANS, days_between, holds_dates
 from trams.data.table import Table
 from trams.data.text_columns import check_compared, numbers_of
 from trams.data.transforms import CONTRASTS, ELEMENTWISE, LEARNED, Learned, categorical
@@ -52,7 +53,7 @@ _COMPARISONS: dict[type, Callable[..., Any]] = {
     ast.NotIn: lambda value, options: ~np.isin(value, options),
 }
 WRAPPERS = ("Surv", "Interval", "Count", "offset")  # allowed only around a whole expression
-_FUNCTIONS = (*ELEMENTWISE, *LEARNED, *CONTRASTS, "C", "I")
+_FUNCTIONS = (*ELEMENTWISE, *LEARNED, *CONTRASTS, *SPANS, "C", "I")
 _CONSTANTS = {"np.inf": np.inf, "np.pi": np.pi, "np.nan": np.nan}
 _FROM_R = {
     "strata": "Write strata as `response | 0 + C(stratum) ~ terms`.",
@@ -229,6 +230,10 @@ class _Interpreter:
                 return self.table[node.id.strip("`")]
             case ast.List() | ast.Tuple():
                 return [self.value(element) for element in node.elts]
+            case ast.BinOp(ast.Name() as end, ast.Sub(), ast.Name() as start) if holds_dates(
+                self.value(end)
+            ):
+                return self._span([start, end], {})
             case ast.BinOp():
                 return self._operate(node.op, [node.left, node.right])
             case ast.UnaryOp():
@@ -301,9 +306,24 @@ class _Interpreter:
         truth = [compare(other, level) if flipped else compare(level, other) for level in levels]
         return np.array([*truth, np.nan], dtype=float)[column.codes]
 
+    def _span(self, ends: list[ast.expr], options: dict[str, Any]) -> Numbers:
+        columns = {}
+        for node in ends:
+            value = self.value(node)
+            if isinstance(value, str):
+                value = Labels(np.zeros(len(self.table), np.intp), (value,))
+            if not isinstance(value, Column):
+                raise TypeError(f"{ast.unparse(node)} is not a date or a column of dates")
+            columns[ast.unparse(node)] = value
+        return Numbers(days_between(columns, self.table, **options))
+
     def _call(self, node: ast.Call) -> Any:
         name = _function(node)
         options = {str(word.arg): self.value(word.value) for word in node.keywords}
+        if name in SPANS:
+            if len(node.args) != 2 or options.keys() - {"order"}:
+                raise TypeError(f"write {name}(start, end), with order='dmy' or 'mdy' if need be")
+            return Numbers(self._span(node.args, options).values / SPANS[name])
         if name == "round" and len(node.args) == 2 and not options:
             return _wrap(np.round(self._numbers(node.args[0]), self.value(node.args[1])))
         if name in ELEMENTWISE:

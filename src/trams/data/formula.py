@@ -1,6 +1,7 @@
 """Formulas, `response | interacting ~ shift | scale`, taken apart into terms."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -23,10 +24,11 @@ Term = tuple[str, ...]  # the source text of its factors; empty for the intercep
 
 @dataclass(frozen=True)
 class RandomTerm:
-    """`(terms | group)`. Its effects are correlated, and independent of other such terms'."""
+    """`(terms | group)`, with two bars for effects that are not correlated."""
 
     terms: tuple[Term, ...]
     group: Term
+    is_correlated: bool
 
 
 @dataclass(frozen=True)
@@ -56,13 +58,13 @@ class Formula:
         terms = (*self.interacting, *self.shift, *self.scale, self.offsets, *random)
         return list(dict.fromkeys(name for term in terms for name in variables_of(term)))
 
-    def require_plain(self, user: str) -> None:
+    def require_plain(self, user: str, takes_smooth: bool = False) -> None:
         if self.random:
             raise FormulaError(
                 f"{user} takes no random effects. Remove the term; in a fit, groups= keeps each "
                 "group's rows together."
             )
-        for text in (text for text in self.factors if parse(text).is_smooth):
+        for text in (text for text in self.factors if parse(text).is_smooth and not takes_smooth):
             raise FormulaError(f"{user} takes no penalised term such as {text}. Use bs or cr.")
 
 
@@ -92,7 +94,7 @@ def parse_formula(text: str, columns: Sequence[str] = ()) -> Formula:
         raise FormulaError(f"The formula must be a string, not a {type(text).__name__}.")
     if len(text) > limits.FORMULA_LENGTH:
         raise FormulaError(f"The formula is longer than {limits.FORMULA_LENGTH:,} characters.")
-    sides = _split(text, "~")
+    sides = _split(unicodedata.normalize("NFC", text), "~")
     if len(sides) != 2:
         raise FormulaError(f"A formula has one ~, as in 'y ~ age + sex', but got {text[:80]!r}.")
     left, right = _split(sides[0], "|"), _split(sides[1], "|")
@@ -151,8 +153,7 @@ def _without_random_terms(part: str) -> tuple[str, tuple[RandomTerm, ...]]:
         groups = [term for term in _terms(sides[-1], (), []) if term]
         if not terms or not groups:
             raise FormulaError(f"({inside}) needs a term and a group, as in (1 | centre).")
-        blocks = [(term,) for term in terms] if are_independent else [terms]
-        found += [RandomTerm(block, group) for group in groups for block in blocks]
+        found += [RandomTerm(terms, group, not are_independent) for group in groups]
         summands[position] = f" 1 {rest}"
     return "+".join(summands), tuple(dict.fromkeys(found))
 

@@ -2,6 +2,8 @@
 
 from trams.core.errors import InputError
 
+MAGNITUDE = 1e100  # of a response, and of its inverse unless it is 0
+COUNT = 10**12
 FORMULA_LENGTH = 100_000  # characters
 FORMULA_NESTING = 30
 TERMS = 5_000
@@ -25,6 +27,7 @@ CONTRASTS = 1_000  # also the points of a simultaneous band, and groups times sc
 SPLIT_LEVELS = 10
 PERMUTATIONS = 10**9
 BOOTSTRAP_SAMPLES = 10**6
+DRAWS = 10**9
 PLOTTED_CURVES = 1_000
 PLOTTED_LEAVES = 32
 DEEP_TARGETS = 2 * 10**9  # rows times the size of the basis, doubled

@@ -40,6 +40,8 @@ def telling_values(column: Column, most: int) -> list[Any]:
 
 
 def _as_given(dtype: str, values: Floats) -> list[Any]:
+    if dtype == "M":
+        return list(pd.to_datetime(values, unit="D"))
     return [{"b": bool, "i": int}.get(dtype, float)(value) for value in values]
 
 

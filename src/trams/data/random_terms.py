@@ -23,21 +23,23 @@ from trams.data.transforms import Coded
 
 @dataclass(frozen=True, eq=False)
 class RandomDesign:
-    """`whitening @ columns` are uncorrelated within each design, and of mean square 1."""
+    """`whitening @ columns` are of mean square 1, and orthogonal where effects may correlate."""
 
     group: Term
     levels: tuple[Any, ...]  # a tuple for each, if the group is an interaction
     designs: tuple[Design, ...]
     whitening: Floats
+    pattern: Bools  # the free entries of the effects' lower Cholesky factor
+    is_weighted: bool  # whether the weights are the groups'
 
     @classmethod
     def learn(
-        cls, terms: Sequence[RandomTerm], table: Table, weights: Floats | None
+        cls, terms: Sequence[RandomTerm], table: Table, weights: Floats | None, is_weighted: bool
     ) -> "RandomDesign":
         group = terms[0].group
         for source in group:
             check_spellings(_labels(source, table), parse(source).text, table)
-        levels = _groups(group, table)[1]
+        levels = groups_of(group, table)[1]
         name = _name(group)
         if len(levels) < 2:
             raise InputError(f"{name!r} has one group, so the groups' spread cannot be estimated.")
@@ -49,8 +51,14 @@ class RandomDesign:
                 f"Two terms give {name!r} the same effect. Leave the intercept out of the second, "
                 f"as in (0 + x | {name})."
             )
-        blocks = [_whitening(design, table, weights, name) for design in designs]
-        return cls(group, levels, designs, scipy.linalg.block_diag(*blocks))
+        blocks, patterns = [], []
+        for design, own in zip(designs, terms, strict=True):
+            block = _whitening(design, table, weights, name)
+            scaling = np.diag(1 / np.linalg.norm(np.linalg.inv(block), axis=1))
+            blocks.append(block if own.is_correlated else scaling)
+            patterns.append((np.tri if own.is_correlated else np.eye)(len(block), dtype=bool))
+        whitening, pattern = (scipy.linalg.block_diag(*own) for own in (blocks, patterns))
+        return cls(group, levels, designs, whitening, pattern, is_weighted)
 
     @property
     def name(self) -> str:
@@ -64,17 +72,20 @@ class RandomDesign:
     def slope_variables(self) -> list[str]:
         return [name for design in self.designs for name in design.variables]
 
-    @property
-    def pattern(self) -> Bools:
-        blocks = (np.tri(len(design.names)) for design in self.designs)
-        return scipy.linalg.block_diag(*blocks).astype(bool)
-
     def columns(self, table: Table) -> Floats:
         return self.whitening @ np.array([x for own in self.designs for x in own.columns(table)])
 
-    def grouping(self, table: Table) -> Grouping:
+    def grouping(self, table: Table, weights: Floats | None = None) -> Grouping:
         """With the groups numbered as this table has them."""
-        return Grouping(_groups(self.group, table)[0], self.columns(table), self.pattern)
+        codes = groups_of(self.group, table)[0]
+        if self.is_weighted and weights is not None:
+            table.refuse(
+                weights != weights[np.unique(codes, return_index=True)[1]][codes],
+                f"The weight differs from that of the first row of its {self.name!r}",
+                "A mixed model takes one sampling weight for each group, or whole numbers that "
+                "count rows. For other weights, fit no random effects and cluster the errors.",
+            )
+        return Grouping(codes, self.columns(table), self.pattern, self.is_weighted)
 
     @cached_property
     def _positions(self) -> dict[Any, int]:
@@ -82,7 +93,7 @@ class RandomDesign:
 
     def known(self, table: Table) -> Ints:
         """Each row's group among the training ones; -1 for a new group."""
-        codes, levels = _groups(self.group, table)
+        codes, levels = groups_of(self.group, table)
         found = np.array([self._positions.get(level, -1) for level in levels], np.intp)
         if (found < 0).any():
             spelt = {_spelling(level) for level in self.levels}
@@ -97,12 +108,18 @@ class RandomDesign:
 
 
 def random_designs(
-    terms: Sequence[RandomTerm], table: Table, weights: Floats | None
+    terms: Sequence[RandomTerm], table: Table, weights: Floats | None, are_counts: bool
 ) -> tuple[RandomDesign, ...]:
     by_group: dict[frozenset[str], list[RandomTerm]] = {}
     for term in terms:
         by_group.setdefault(frozenset(parse(text).text for text in term.group), []).append(term)
-    return tuple(RandomDesign.learn(own, table, weights) for own in by_group.values())
+    is_weighted = weights is not None and not are_counts
+    if is_weighted and len(by_group) > 1:
+        raise InputError(
+            "With several groupings, weights must be whole numbers that count rows. That rules out "
+            "sampling weights and ensembles."
+        )
+    return tuple(RandomDesign.learn(own, table, weights, is_weighted) for own in by_group.values())
 
 
 def _name(group: Term) -> str:
@@ -125,7 +142,7 @@ def _labels(source: str, table: Table) -> Labels:
     return labels
 
 
-def _groups(group: Term, table: Table) -> tuple[Ints, tuple[Any, ...]]:
+def groups_of(group: Term, table: Table) -> tuple[Ints, tuple[Any, ...]]:
     parts = [_labels(source, table) for source in group]
     if len(parts) == 1:
         return parts[0].codes.astype(np.intp), parts[0].levels

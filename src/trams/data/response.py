@@ -18,6 +18,8 @@ from trams.data.outcome import Outcome
 from trams.data.table import Table
 from trams.data.text_columns import check_categories, numbers_of
 
+INTERVAL_REMEDY = ", or state what is known with Interval, such as (0, 1] for the first day"
+
 
 def is_categorical(outcome: Outcome) -> bool:
     """Levels, or numbers with only two values, for which a density makes no sense."""
@@ -95,6 +97,9 @@ def to_response(outcome: Outcome, domain: Domain, axis: Axis, table: Table) -> R
             f"The count {names['y']!r} is negative or not whole",
             "Correct these rows, or leave out Count.",
         )
+        limits.check_limit(
+            f"counted in {names['y']!r}", y.max(initial=0), limits.COUNT, "Leave out Count."
+        )
         return Response(Intervals.of_steps(y, math.inf))
     _refuse_outside(y, np.ones(len(y), bool), names["y"], axis, table)
     return Response(Intervals(y, y))
@@ -129,14 +134,23 @@ def _range_of(axis: Axis) -> str:
 
 def _refuse_outside(y: Floats, exact: Bools, name: str, axis: Axis, table: Table) -> None:
     """An exact value must lie inside the range; a censoring bound may lie on its edge."""
+    size = np.abs(y)
+    if (
+        np.fmax.reduce(size, initial=1) > limits.MAGNITUDE
+        or np.fmin.reduce(size, initial=1) < 1 / limits.MAGNITUDE
+    ):
+        table.refuse(
+            np.isfinite(y) & (y != 0) & ((size > limits.MAGNITUDE) | (size < 1 / limits.MAGNITUDE)),
+            f"{name!r} is too large or too small to compute with",
+            "Correct these rows, or rescale it.",
+        )
     if axis.lower > -math.inf or axis.upper < math.inf:
         outside = np.isfinite(y) & ((y < axis.lower) | (y > axis.upper))
         outside |= exact & ((y == axis.lower) | (y == axis.upper))
         table.refuse(
             outside,
             f"{name!r} is {y[outside.argmax()] if len(y) else 0:g} or otherwise out of range",
-            f"For an observed value {_range_of(axis)}. Correct these rows, or state what is "
-            "known with Interval, such as (0, 1] for an event on the first day.",
+            f"For an observed value {_range_of(axis)}. Correct these rows{INTERVAL_REMEDY}.",
         )
 
 

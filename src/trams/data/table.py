@@ -1,5 +1,6 @@
 """Users' tables, read by position, one column at a time."""
 
+import unicodedata
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,8 @@ from trams.core.errors import InputError, UnseenLevelError, listing, suggestion
 from trams.data import limits
 from trams.data.columns import Column, is_missing, to_column
 
-FILE_INDEX = "line"  # the name of the index of a table that was read from a file
+# The names of the index of a table that was read from a file.
+LINE_INDEX, SHEET_INDEX, RECORD_INDEX = "line", "sheet row", "record"
 
 
 class Table:
@@ -46,7 +48,7 @@ class Table:
 
     @property
     def is_from_file(self) -> bool:
-        return bool(self.index.name == FILE_INDEX)
+        return self.index.name in (LINE_INDEX, SHEET_INDEX, RECORD_INDEX)
 
     def raw(self, name: str) -> Any:
         """A column as the user gave it."""
@@ -106,7 +108,7 @@ class Table:
         """The first few rows under a mask, by their labels."""
         found = np.flatnonzero(mask)
         more = f" and {len(found) - 5:,} more" if len(found) > 5 else ""
-        word = "line" if self.is_from_file else "row"
+        word = self.index.name if self.is_from_file else "row"
         return f"{word}{'s' * (len(found) > 1)} {listing(self.index[found[:5]])}{more}"
 
     def refuse(self, mask: Bools, problem: str, remedy: str) -> None:
@@ -143,12 +145,12 @@ class _FrameColumns(Mapping[str, Any]):
         self.frame = frame
         self._labels: dict[str, list[Any]] = {}
         for label in frame.columns:
-            self._labels.setdefault(f"x{label}" if type(label) is int else str(label), []).append(
-                label
-            )
+            # An accent can be written in two ways, and formulas are brought to the same one.
+            name = f"x{label}" if type(label) is int else unicodedata.normalize("NFC", str(label))
+            self._labels.setdefault(name, []).append(label)
 
     def __getitem__(self, name: str) -> Any:
-        label, *others = self._labels[name]
+        label, *others = self._labels[unicodedata.normalize("NFC", name)]
         if others:
             raise InputError(
                 f"The data have {len(others) + 1} columns named {name!r}. Rename them."

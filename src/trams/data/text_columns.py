@@ -9,11 +9,11 @@ import numpy as np
 from trams.core.arrays import Floats
 from trams.core.errors import InputError, quoted, suggestion
 from trams.data.columns import Column, Labels, Numbers, holds_text
+from trams.data.dates import holds_dates, looks_like_date
 from trams.data.table import Table
 
 _NUMBER = re.compile(r"\s*[-+−]?(\d[\d,.' \u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)?\s*")
 _WITH_UNIT = re.compile(r"[$€£]\s*\d[\d,.]*|-?\d[\d,.]*\s*([^\d\s,.]\S*)")
-_DATE = re.compile(r"\d{1,4}([-./])\d{1,2}\1\d{2,4}(?!\d)")
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 _FEW_CODES = 20
 _FEW_DOSES = 10
@@ -21,6 +21,8 @@ _FEW_DOSES = 10
 
 def numbers_of(column: Column, name: str, table: Table) -> Floats:
     """The values of a column that must be numeric."""
+    if holds_dates(column):
+        raise _dates_error(name)
     if isinstance(column, Numbers):
         return column.values
     used = column.without_unused()
@@ -29,6 +31,13 @@ def numbers_of(column: Column, name: str, table: Table) -> Floats:
     _refuse_numbers_as_text(column, name, table)
     raise InputError(
         f"{name!r} must hold numbers, but holds text such as {quoted(used.levels[:3])}."
+    )
+
+
+def _dates_error(name: str) -> InputError:
+    return InputError(
+        f"Column {name!r} holds dates. Use the time between two of them, as in "
+        f"Surv(days(start, end), event) or years('2020-01-01', {name})."
     )
 
 
@@ -43,11 +52,8 @@ def check_categories(column: Labels, name: str, table: Table) -> None:
         f"Column {name!r} holds the spreadsheet error {quoted(broken)}",
         "Correct these cells or make them missing.",
     )
-    if sum(bool(_DATE.match(str(level))) for level in used.levels) > _FEW_DOSES:
-        raise InputError(
-            f"Column {name!r} holds dates, such as {used.levels[0]!r}. Turn them into numbers, "
-            f"such as days from a start. {_remedy(name)}"
-        )
+    if len(used.levels) > _FEW_DOSES and holds_dates(used):
+        raise _dates_error(name)
     matches = (_WITH_UNIT.fullmatch(str(level)) for level in used.levels)
     if max(Counter(match[1] for match in matches if match).values(), default=0) > _FEW_DOSES:
         raise InputError(
@@ -83,7 +89,7 @@ def _remedy(name: str) -> str:
 
 
 def _is_number(text: str) -> bool:
-    return bool(_NUMBER.fullmatch(text)) and not _DATE.match(text)
+    return bool(_NUMBER.fullmatch(text)) and not looks_like_date(text)
 
 
 def _refuse_numbers_as_text(column: Labels, name: str, table: Table) -> None:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 import safetensors.torch
@@ -33,11 +33,15 @@ from trams.deep.own_modules import OwnModule
 from trams.deep.problem import Problem
 from trams.deep.trained import Trained, inputs_of
 from trams.deep.training import Objective, Share, Trainer, seeded
-from trams.display.network_summary import NetworkSummary
-from trams.models.base import Columns, Estimator
+from trams.models.base import Estimator
 from trams.models.fitted import Fitted
 from trams.models.fitting import fit_model
+from trams.models.model import Columns
+from trams.models.results import evidence_of
 from trams.models.spec import Spec
+
+if TYPE_CHECKING:
+    from trams.display.network_summary import NetworkSummary
 
 
 @dataclass(eq=False, repr=False)
@@ -237,8 +241,10 @@ class DeepEstimator(TrainingOptions, Estimator):
         """Their approximate standard errors; NaN for a weighted fit."""
         return self._effect(1)
 
-    def summary(self, level: float = 0.95) -> NetworkSummary:
+    def summary(self, level: float = 0.95) -> "NetworkSummary":
         """The model, its training, and the linear terms as hazard or odds ratios. Print it."""
+        from trams.display.network_summary import NetworkSummary
+
         return NetworkSummary.of(
             self._trained.baseline, self.coef_, self.se_, self.history_, self._trained.epoch, level
         )
@@ -246,6 +252,10 @@ class DeepEstimator(TrainingOptions, Estimator):
     @property
     def _columns(self) -> Columns:
         return self._trained.columns
+
+    @property
+    def row_counts_(self) -> dict[str, int]:
+        return dict(evidence_of(self._trained.baseline).row_counts)
 
     def _formula(self, table: Table, *beside: Any) -> Formula:
         return formula_for(self.formula, table.names, beside)

@@ -12,8 +12,8 @@ from trams.data.table import Table
 from trams.deep.branches import Branch
 from trams.deep.layout import Layout
 from trams.deep.network import Inputs
-from trams.models.base import Columns
 from trams.models.fitted import Fitted
+from trams.models.model import Columns
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from trams.core.arrays import Floats
 from trams.data.table import Table
 from trams.deep.branches import Branch
 from trams.deep.network import Inputs
-from trams.models.base import Columns
 from trams.models.fitted import Fitted
+from trams.models.model import Columns
 
 
 @dataclass(frozen=True, eq=False)

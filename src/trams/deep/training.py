@@ -15,10 +15,10 @@ from tqdm.auto import tqdm
 
 from trams.core.arrays import Floats
 from trams.core.errors import ConvergenceError, InputError
+from trams.data.atomic import write_atomically
 from trams.deep.branches import Tensors
 from trams.deep.network import Inputs, Network, fabric_for, to_safetensors, weights_of
 from trams.deep.optimizers import Descent, Schedule
-from trams.storage.atomic import write_atomically
 
 _THREADED_WORK = 5e7  # multiplications in a forward pass
 

@@ -40,6 +40,13 @@ def checked_model(model: Any) -> Estimator:
     return model
 
 
+def having(model: Any, attribute: str, wanted: str) -> Any:
+    if not hasattr(type(model), attribute):
+        raise InputError(f"This plot takes {wanted}, not a {type(model).__name__}.")
+    model._columns  # noqa: B018 - refuses a model that is not fitted
+    return model
+
+
 def with_limits(model: Any, what: str) -> InferenceMethods:
     if not isinstance(checked_model(model), InferenceMethods):
         raise InputError(f"{what} needs a maximum-likelihood model, not a {type(model).__name__}.")

@@ -24,12 +24,6 @@ _MOST_LABELLED = 8  # coefficients
 _DASHES = ("-", "--", ":", "-.")
 
 
-def _having(model: Any, attribute: str, wanted: str) -> Any:
-    if not hasattr(type(model), attribute):
-        raise InputError(f"This plot takes {wanted}, not a {type(model).__name__}.")
-    return model
-
-
 def smooth(
     model: Any,
     term: str,
@@ -71,7 +65,7 @@ def random_effects(
     ax: Axes | None = None,
 ) -> Axes:
     """The groups' effects in rising order, with their intervals. By default, the first term's."""
-    table = _having(model, "random_effects", "a mixed model").random_effects(level)
+    table = drawing.having(model, "random_effects", "a mixed model").random_effects(level)
     for column, value in (("grouping", grouping), ("term", term)):
         check_choice(column, value or table[column].iloc[0], table[column].unique().tolist())
         table = table[table[column] == (value or table[column].iloc[0])]
@@ -90,7 +84,7 @@ def random_effects(
 
 def penalty_path(model: Any, *, ax: Axes | None = None) -> Axes:
     """Each penalised coefficient, per standard deviation of its column, as the penalty falls."""
-    path = _having(model, "path_", "a Lasso, Ridge or ElasticNet")._path
+    path = drawing.having(model, "path_", "a Lasso, Ridge or ElasticNet")._path
     values, ax = path.fitted.predictor.sign * path.coefficients, drawing.axes(ax)
     order = np.lexsort((-np.abs(values[-1]), -np.abs(values[path.chosen])))[: limits.PLOTTED_CURVES]
     names = path.standardised.names
@@ -103,7 +97,7 @@ def penalty_path(model: Any, *, ax: Axes | None = None) -> Axes:
 
 def penalty_scores(model: Any, *, ax: Axes | None = None) -> Axes:
     """The cross-validated log score as the penalty falls, with the error of its gap to the best."""
-    table = _having(model, "path_", "a Lasso, Ridge or ElasticNet").scores_.dropna()
+    table = drawing.having(model, "path_", "a Lasso, Ridge or ElasticNet").scores_.dropna()
     if not len(table):
         raise InputError("The model was given its alpha, so it has no cross-validated scores.")
     ax, score = drawing.axes(ax), table["log_score"]
@@ -128,7 +122,7 @@ def incidence(
     ax: Axes | None = None,
 ) -> Axes:
     """Each row's cumulative incidence of one cause, or of each."""
-    table = _having(model, "causes_", "a CompetingRisks model")._table(new)
+    table = drawing.having(model, "causes_", "a CompetingRisks model")._table(new)
     limits.check_limit("curves in one plot", len(table), limits.PLOTTED_CURVES, "Choose some rows.")
     distribution, ax = model.predict_distribution(table), drawing.axes(ax)
     y = np.linspace(0, distribution.domain.highest, 200) if y is None else np.atleast_1d(y)
@@ -153,7 +147,7 @@ def incidence_against_data(
     ax: Axes | None = None,
 ) -> Axes:
     """The model's incidences, averaged over the rows, beside their Aalen-Johansen estimate."""
-    rows = _having(model, "causes_", "a CompetingRisks model")._rows(data, y, sample_weight)
+    rows = drawing.having(model, "causes_", "a CompetingRisks model")._rows(data, y, sample_weight)
     observed, ax = Observed.of(model, rows), drawing.axes(ax)
     if np.isfinite(observed.response.seen_within.lower).any():
         raise InputError("Rows that enter late have no incidence from 0 to average.")
@@ -205,7 +199,7 @@ def paths(
 
 def joint(model: Any, new: Any, outcomes: Any = (0, 1), *, ax: Axes | None = None) -> Axes:
     """Two outcomes' joint density for one row: contours, or shades where one has levels."""
-    whole = _having(model, "correlation_", "a Multivariate model").predict_distribution(new)
+    whole = drawing.having(model, "correlation_", "a Multivariate model").predict_distribution(new)
     if len(whole) != 1 or len(outcomes) != 2:
         raise InputError("This plot is of two outcomes in one row. Choose those.")
     names = [whole.names[whole._position(name)] for name in outcomes]
@@ -236,7 +230,9 @@ def intervals(
     model: Any, along: str, data: Any, level: float = 0.9, *, at: Any = None, ax: Axes | None = None
 ) -> Axes:
     """The median and the conformal interval along a variable, with the others as in `quantiles`."""
-    row, column = profile(_having(model, "predict_interval", "a Conformal model"), along, data, at)
+    row, column = profile(
+        drawing.having(model, "predict_interval", "a Conformal model"), along, data, at
+    )
     ax = drawing.axes(ax)
     values, x, style = values_along(ax, column)
     new = varied(row, along, values)

@@ -1,6 +1,6 @@
-"""The summary of a multivariate model."""
+"""The summary of a multivariate model's dependence."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pandas as pd
 
@@ -12,11 +12,31 @@ from trams.models.joint_fitting import Dependence
 
 
 @dataclass(frozen=True, repr=False)
-class _Plain(Shown):
-    sheet: Sheet
+class DependenceSummary(Shown):
+    """`coefficients` are those of the correlations' terms, on Fisher's z."""
+
+    row_counts: dict[str, int]
+    level: float
+    correlations: pd.DataFrame
+    coefficients: pd.DataFrame
+    loglik: float
+    independent_loglik: float
+    df: float
+    aic: float | None
 
     def _sheet(self) -> Sheet:
-        return self.sheet
+        has_terms = len(self.coefficients) > len(self.correlations)
+        below = "They are those of the outcomes' normal scores, given the margins' covariates"
+        below += ", at the means of the terms below." if has_terms else "."
+        tables = [(coefficient_lines("Correlations", self.correlations, self.level), below)]
+        if has_terms:
+            meaning = "These act on Fisher's z of a correlation given the outcomes before both."
+            tables.append((coefficient_lines("Terms", self.coefficients, self.level), meaning))
+        fit = [
+            wording.fit(self.loglik, self.df, self.aic),
+            f"With independent outcomes it is {self.independent_loglik:.3f}",
+        ]
+        return Sheet("Gaussian copula", {"Rows": wording.row_counts(self.row_counts)}, tables, fit)
 
 
 def joint_summary(
@@ -24,28 +44,10 @@ def joint_summary(
     correlations: pd.DataFrame,
     coefficients: pd.DataFrame,
     margins: dict[str, Summary],
-    level: float,
 ) -> Sections:
-    has_terms = bool(dependence.design.names)
-    below = "They are those of the outcomes' normal scores, given the margins' covariates"
-    below += ", at the means of the terms below." if has_terms else "."
-    tables = [(coefficient_lines("Correlations", correlations, level), below)]
-    if has_terms:
-        meaning = "These act on Fisher's z of a pair's correlation given the outcomes before both."
-        tables.append((coefficient_lines("Terms", coefficients, level), meaning))
-    first = next(iter(margins.values()))
-    facts = {"Outcomes": ", ".join(margins), "Rows": wording.row_counts(_shared(first.row_counts))}
-    aic = "" if first.aic is None else f"; AIC {2 * (dependence.df - dependence.loglik):.2f}"
-    fit = [
-        f"Log-likelihood {dependence.loglik:.3f} with {dependence.df:.3g} parameters{aic}",
-        f"With independent outcomes it is {dependence.independent_loglik:.3f}",
-    ]
-    parts = {"Dependence": _Plain(Sheet("Gaussian copula", facts, tables, fit))}
-    parts |= {
-        f"Margin {name}": _Plain(replace(own._sheet(), fit=())) for name, own in margins.items()
-    }
+    first, loglik, df = next(iter(margins.values())), dependence.loglik, dependence.df
+    counts = {k: n for k, n in first.row_counts.items() if k in ("used", "missing", "zero weight")}
+    fit = loglik, dependence.independent_loglik, df, first.aic and 2 * (df - loglik)
+    own = DependenceSummary(counts, first.level, correlations.rename_axis(None), coefficients, *fit)
+    parts = {"Dependence": own} | {f"Margin {name}": own for name, own in margins.items()}
     return Sections("Multivariate transformation model", parts)
-
-
-def _shared(counts: dict[str, int]) -> dict[str, int]:
-    return {kind: n for kind, n in counts.items() if kind in ("used", "missing", "zero weight")}

@@ -20,13 +20,6 @@ _PANEL_HEIGHT = 0.3
 _MOST_BARS = 30
 
 
-def _having(model: Any, attribute: str, what: str) -> Any:
-    drawing.checked_model(model)._columns  # noqa: B018 - refuses a model that is not fitted
-    if not hasattr(type(model), attribute):
-        raise InputError(f"This plot takes {what}, not a {type(model).__name__}.")
-    return model
-
-
 def tree(
     model: Any, new: Any = None, quantity: str | None = None, *, ax: Axes | None = None
 ) -> Axes:
@@ -35,7 +28,7 @@ def tree(
     `new` holds values of the model's own variables, with a curve for each row. Left out, they are
     typical, and the shift's first one varies.
     """
-    nodes, learned = _having(model, "nodes_", "a TransformationTree").nodes_, model._learned
+    nodes, learned = drawing.having(model, "nodes_", "a TransformationTree").nodes_, model._learned
     fitted, leaves = learned.fitted, nodes.index[nodes["is_leaf"]]
     limits.check_limit("leaves in one plot", len(leaves), limits.PLOTTED_LEAVES, "Set max_depth.")
     is_time = "right-censored" in fitted.evidence.row_counts
@@ -123,7 +116,11 @@ def _draw_branches(ax: Axes, nodes: pd.DataFrame, children: Any) -> Any:
 
 def risk_path(model: Any, *, ax: Axes | None = None) -> Axes:
     """A booster's loss after each step, dotted past the steps that each stage kept."""
-    paths, ax, start = _having(model, "risk_path_", "a booster").risk_path_, drawing.axes(ax), 0
+    paths, ax, start = (
+        drawing.having(model, "risk_path_", "a booster").risk_path_,
+        drawing.axes(ax),
+        0,
+    )
     for name, stage in model._learned.stages.items():
         path = paths.loc[name].dropna(axis=1, how="all")
         for index, column in enumerate(path):
@@ -152,7 +149,7 @@ def partial_dependence(
     model: Any, feature: str, statistic: Any = "median", *, ax: Axes | None = None, **options: Any
 ) -> Axes:
     """The learner's `partial_dependence`, whose arguments these are."""
-    found = _having(model, "partial_dependence", "a learner").partial_dependence(
+    found = drawing.having(model, "partial_dependence", "a learner").partial_dependence(
         feature, statistic, **options
     )
     ax, is_number = drawing.axes(ax), found.index.dtype.kind in "iuf"
@@ -161,3 +158,11 @@ def partial_dependence(
         ax.set_xticks(x, [label(level) for level in found.index])
     draw_curve(ax, x, found.to_numpy(), None, "line" if is_number else "points")
     return finish(ax, feature, f"average {found.name or 'prediction'}")
+
+
+def training(model: Any, *, ax: Axes | None = None) -> Axes:
+    """A network's loss after each epoch, on the training rows and on the held-out ones."""
+    history, ax = drawing.having(model, "history_", "a network").history_, drawing.axes(ax)
+    for name, losses in history.dropna(axis=1, how="all").items():
+        ax.plot(history.index, losses, label=name.removesuffix("_loss"))
+    return drawing.finish(ax, "epoch", "loss")

@@ -147,3 +147,20 @@ class TreeSummary(Shown):
             [(lines, self.meaning * bool(self.coefficients.size))],
             notes,
         )
+
+
+@dataclass(frozen=True, repr=False)
+class EnsembleSummary(Shown):
+    """`losses` are the members' on the rows outside their samples."""
+
+    member: str
+    row_counts: dict[str, int]
+    losses: "pd.Series[float]"
+
+    def _sheet(self) -> Sheet:
+        facts, known = {"Members": f"{len(self.losses):,} of {self.member}"}, self.losses.dropna()
+        facts["Rows"] = wording.row_counts(self.row_counts)
+        if len(known):
+            spread = f"from {known.min():.4f} to {known.max():.4f}"
+            facts["Loss"] = f"{known.mean():.4f} on the rows outside a member's sample, {spread}"
+        return Sheet("Bootstrap ensemble", facts, [])

@@ -1,18 +1,9 @@
 """The report: one HTML page that needs no other file and runs no script."""
 
-import base64
-import io
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import matplotlib.style
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.rcsetup import cycler
 
 import trams
 from trams.core.errors import InputError, check_choice, listing
@@ -26,43 +17,16 @@ from trams.data.profiles import (
 )
 from trams.data.rows import Rows
 from trams.display import check_plots, curve_plots, drawing, extension_plots, prose, report_tables
+from trams.display.pictures import Omissions, Picture, panels, report_style
 from trams.display.sheet import rendered
 from trams.display.text import p_equals, p_value
 from trams.evaluation.observed import Observed
 from trams.models import hypotheses, refits
 
-_COLOURS = "#0072b2 #d55e00 #009e73 #cc79a7 #e69f00 #56b4e9 #000000 #7f7f7f"  # for the colour-blind
-_STYLE: Any = {
-    "axes.prop_cycle": cycler(color=_COLOURS.split()),
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "font.family": "sans-serif",
-    "legend.fontsize": "small",
-    "svg.fonttype": "none",
-    "svg.hashsalt": "trams",
-}
 _NO_EVENT = "chance of no event so far"
 _MOST_COEFFICIENTS = 40  # in a picture
 _MOST_TESTED_COLUMNS = 300
 _MOST_VARYING_EFFECTS = 3
-
-
-@dataclass(frozen=True)
-class _Picture:
-    title: str
-    caption: str
-    image: str
-
-    @classmethod
-    def of(cls, figure: Figure, title: str, caption: str) -> "_Picture":
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
-        return cls(title, caption, base64.b64encode(buffer.getvalue()).decode())
-
-
-def _panels(n_panels: int, height: float = 3.6) -> tuple[Figure, Any]:
-    figure = Figure((9 if n_panels > 1 else 6.5, height), layout="constrained")
-    return figure, figure.subplots(1, n_panels, squeeze=False)[0]
 
 
 def report_page(
@@ -74,8 +38,7 @@ def report_page(
         check_choice("variable", by, variables)
     ranked = [*fitted.encoder.shift.variables, *variables, None]
     page, sheet = _Page(model, rows, by or ranked[0], at, level), summary._sheet()
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, in its own fonts
+    with report_style():
         parts = page.effects() | page.curves(times) | page.checks()
     return rendered(
         "report.html",
@@ -87,7 +50,7 @@ def report_page(
         is_adjusted=len(variables) > 1,
         in_words=prose.model_in_words(fitted, response, page.is_time),
         sentences=prose.effect_sentences(fitted, summary, rows.table, page.is_time),
-        left_out=page.left_out,
+        left_out=page.omissions.reasons,
         version=trams.__version__,
         **parts,
     )
@@ -104,14 +67,7 @@ class _Page:
         followed = "right-censored" in model.row_counts_ and on_log_scale
         self.is_time = self.fitted.response_kind == "Surv" or followed
         self.row = typical_row(rows.table, self.fitted.encoder.variables, rows.weights, at)
-        self.left_out: list[str] = []
-
-    @contextmanager
-    def _if_possible(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            self.left_out.append(f"{what} is left out. {error}")
+        self.omissions = Omissions()
 
     def _others(self, variable: str | None) -> str:
         others = [setting({name: value}) for name, value in self.row.items() if name != variable]
@@ -127,11 +83,11 @@ class _Page:
                 names.append(name)
         shown = names[:_MOST_COEFFICIENTS]
         if len(names) > 1:
-            figure, (ax,) = _panels(1, 0.9 + 0.3 * len(shown))
+            figure, (ax,) = panels(1, 0.9 + 0.3 * len(shown))
             curve_plots.coefficients(self.model, shown, level=self.level, ax=ax)
             caption = "An interval that crosses the grey line is compatible with no effect."
             some = "Effects" if shown == names else f"The first {len(shown)} effects"
-            pictures.append(_Picture.of(figure, some, caption))
+            pictures.append(Picture.of(figure, some, caption))
         encoder = self.fitted.encoder
         varying = (
             []
@@ -141,7 +97,7 @@ class _Page:
         for name in list(dict.fromkeys([*varying, *encoder.scale.variables]))[
             :_MOST_VARYING_EFFECTS
         ]:
-            figure, (ax,) = _panels(1, 3.2)
+            figure, (ax,) = panels(1, 3.2)
             curve_plots.effects(
                 self.model, name, at=self.row, data=self.rows.table, level=self.level, ax=ax
             )
@@ -151,25 +107,23 @@ class _Page:
                 f"Above 0 it means {direction}, and a flat curve is a constant effect. "
                 f"Shading is the pointwise {self.interval} band.{self._others(name)}"
             )
-            pictures.append(
-                _Picture.of(figure, f"The effect of {name} along the response", caption)
-            )
+            pictures.append(Picture.of(figure, f"The effect of {name} along the response", caption))
         return {"effect_figures": pictures + self._further_terms()}
 
-    def _further_terms(self) -> list[_Picture]:
+    def _further_terms(self) -> list[Picture]:
         pictures, random = [], self.fitted.random
         for factor in self.fitted.encoder.shift.factors[:_MOST_COEFFICIENTS]:
             if parse(factor.source).is_smooth:
-                with self._if_possible(f"The curve of {factor.name}"):
-                    figure, (ax,) = _panels(1, 3.2)
+                with self.omissions.if_possible(f"The curve of {factor.name}"):
+                    figure, (ax,) = panels(1, 3.2)
                     extension_plots.smooth(self.model, factor.name, level=self.level, ax=ax)
                     caption = f"It averages 0, and has a pointwise {self.interval} band."
-                    pictures.append(_Picture.of(figure, f"The effect of {factor.name}", caption))
+                    pictures.append(Picture.of(figure, f"The effect of {factor.name}", caption))
         for design in random.designs if random else ():
-            figure, (ax,) = _panels(1, 1.2 + 0.18 * min(max(len(design.levels), 10), 25))
+            figure, (ax,) = panels(1, 1.2 + 0.18 * min(max(len(design.levels), 10), 25))
             extension_plots.random_effects(self.model, None, design.name, level=self.level, ax=ax)
             caption = f"Each has its {self.interval} interval, and is shrunk towards 0."
-            pictures.append(_Picture.of(figure, f"The effects of {design.name}", caption))
+            pictures.append(Picture.of(figure, f"The effects of {design.name}", caption))
         return pictures
 
     def curves(self, times: Any) -> dict[str, Any]:
@@ -180,7 +134,7 @@ class _Page:
             [setting({by: v}) if by else "All rows" for v in values],
         )
         grid = None if start is None else np.linspace(start, domain.highest, 200)
-        figure, axes = _panels(2)
+        figure, axes = panels(2)
         for ax, quantity in zip(
             axes, ("sf", "hazard") if self.is_time else ("pdf", "cdf"), strict=True
         ):
@@ -201,7 +155,7 @@ class _Page:
             lines = table.of_values(times)
         caption = f"With pointwise {self.interval} confidence limits.{given}{self._others(by)}"
         return {
-            "curves": _Picture.of(figure, title + f", by {by}" * bool(by), caption),
+            "curves": Picture.of(figure, title + f", by {by}" * bool(by), caption),
             "predictions": lines,
             "below_predictions": f"In brackets are {self.interval} confidence intervals. A value "
             f"beyond the data is shown as greater or less than their end.{given}",
@@ -227,8 +181,8 @@ class _Page:
 
     def checks(self) -> dict[str, Any]:
         pictures, tests = [], {"proportionality": None, "verdict": ""}
-        with self._if_possible("The comparison with the data"):
-            figure, (ax,) = _panels(1)
+        with self.omissions.if_possible("The comparison with the data"):
+            figure, (ax,) = panels(1)
             column, quantity = (
                 self.rows.table[self.by] if self.by else None,
                 "sf" if self.is_time else "cdf",
@@ -242,8 +196,8 @@ class _Page:
                 "Thick lines are what the model expects for the rows of a group. Thin ones come "
                 "from the data alone. They should stay close."
             )
-            pictures.append(_Picture.of(figure, "The model beside the data", caption))
-        figure, (ax,) = _panels(1)
+            pictures.append(Picture.of(figure, "The model beside the data", caption))
+        figure, (ax,) = panels(1)
         check_plots.draw_qq(self.model, Observed.of(self.checked, self.rows), 0, ax)
         caption = (
             "If the model has the right shape, points follow the line, mostly in the grey region."
@@ -253,9 +207,9 @@ class _Page:
                 " Censored and discrete values are drawn at random within their bounds, which "
                 "pulls the points towards the line."
             )
-        pictures.append(_Picture.of(figure, "Quantile residuals", caption))
+        pictures.append(Picture.of(figure, "Quantile residuals", caption))
         if 0 < len(self.model.coef_) <= _MOST_TESTED_COLUMNS:
-            with self._if_possible(f"The test of {prose.assumption(self.fitted)}"):
+            with self.omissions.if_possible(f"The test of {prose.assumption(self.fitted)}"):
                 tests = self._proportionality()
         return {"check_figures": pictures} | tests
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from trams.core.errors import listing
 from trams.data.columns import Labels, as_labels
+from trams.data.dates import holds_dates
 from trams.data.profiles import FEW_VALUES, quantiles_of
 from trams.data.rows import Rows
 from trams.display.sheet import Lines
@@ -39,6 +40,8 @@ def variables(fitted: Fitted, rows: Rows, response: str) -> Lines:
     columns = {response: rows.outcome.columns["y"]} if "y" in rows.outcome.columns else {}
     for name, column in (columns | {name: rows.table[name] for name in rows.table.names}).items():
         labels = as_labels(column).without_unused()
+        if holds_dates(column):
+            continue
         if isinstance(column, Labels) or len(labels.levels) <= FEW_VALUES:
             sizes = zip(labels.levels, np.bincount(labels.codes, repeats), strict=True)
             lines.append([name, listing((f"{level} ({size:,.0f})" for level, size in sizes), 12)])

@@ -37,33 +37,33 @@ class Shown(ABC):
     @abstractmethod
     def _sheet(self) -> Sheet: ...
 
-    def __repr__(self) -> str:
-        return self._sheet().text()
-
-    def _repr_html_(self) -> str:
-        return rendered("summary.html", sheet=self._sheet())
-
-
-@dataclass(frozen=True, repr=False)
-class Sections:
-    """The summaries of a model's `parts`, under one title."""
-
-    title: str
-    parts: Mapping[str, Any]
-    notes: Sequence[str] = ()
-
     def _sheets(self) -> list[Sheet]:
-        sheets = [Sheet(self.title, {}, (), notes=self.notes)]
-        for name, part in self.parts.items():
-            own = part._sheet() if isinstance(part, Shown) else Sheet(type(part).__name__, {}, ())
-            sheets.append(replace(own, title=f"{printable(name)}: {own.title}"))
-        return sheets
+        return [self._sheet()]
 
     def __repr__(self) -> str:
         return "\n\n\n".join(sheet.text() for sheet in self._sheets())
 
     def _repr_html_(self) -> str:
         return "".join(rendered("summary.html", sheet=sheet) for sheet in self._sheets())
+
+
+@dataclass(frozen=True, repr=False)
+class Sections(Shown):
+    """The summaries of a model's `parts`, under one title."""
+
+    title: str
+    parts: Mapping[str, Shown]
+    notes: Sequence[str] = ()
+
+    def _sheet(self) -> Sheet:
+        return Sheet(self.title, {}, (), notes=self.notes)
+
+    def _sheets(self) -> list[Sheet]:
+        return [self._sheet()] + [
+            replace(own, title=f"{printable(name)}: {own.title}")
+            for name, part in self.parts.items()
+            for own in part._sheets()
+        ]
 
 
 @cache

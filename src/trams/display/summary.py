@@ -46,6 +46,7 @@ class Summary(Shown):
     smooth_terms: pd.DataFrame
     variance_components: pd.DataFrame | None
     groups: str | None
+    is_margin: bool
 
     def _sheet(self) -> Sheet:
         facts = {
@@ -94,13 +95,9 @@ class Summary(Shown):
         return Sheet(self.title, facts, tables, self._fit(), self.notes)
 
     def _fit(self) -> list[str]:
-        df = (
-            f"{self.df:.0f} parameters"
-            if self.df % 1 == 0
-            else f"{self.df:.1f} effective parameters"
-        )
-        aic = "" if self.aic is None else f"; AIC {self.aic:.2f}"
-        lines = [f"Log-likelihood {self.loglik:.3f} with {df}{aic}"]
+        if self.is_margin:
+            return []
+        lines = [wording.fit(self.loglik, self.df, self.aic)]
         if self.test:
             lines.append(
                 f"{self.test.name} test of all coefficients: chi-squared "
@@ -147,6 +144,7 @@ def summarise(fitted: Fitted, formula: str | None, level: float) -> Summary:
         aic=None if sampling else 2 * (evidence.df - evidence.loglik),
         test=_joint_test(fitted),
         notes=_notes(fitted),
+        is_margin=evidence.is_margin,
     )
 
 

@@ -66,6 +66,11 @@ def transformation(fitted: Fitted) -> str:
     return f"one cut-point between each two of {len(levels)} levels, {' < '.join(shown)}"
 
 
+def fit(loglik: float, df: float, aic: float | None) -> str:
+    size = f"{df:.0f} parameters" if df % 1 == 0 else f"{df:.1f} effective parameters"
+    return f"Log-likelihood {loglik:.3f} with {size}" + ("" if aic is None else f"; AIC {aic:.2f}")
+
+
 def groups(random: RandomEffects) -> str:
     counts = ", ".join(f"{len(own.levels):,} of {own.name}" for own in random.designs)
     if random.n_nodes == 1:

@@ -1,7 +1,7 @@
 """Cross-validation of several estimators on the same folds."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,31 +9,19 @@ import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.base import clone
 
-from trams.core.arrays import Floats, Ints
+from trams.core.arrays import Ints
 from trams.core.distribution import Distribution
-from trams.core.errors import InputError, check_choice
+from trams.core.errors import InputError
 from trams.core.response import Response
+from trams.core.threads import in_processes
 from trams.data.outcome import Outcome, outcome_of_argument
 from trams.data.rows import chained_episodes, outcome_in, same_outcome, units_of
 from trams.data.table import Table, as_frame
-from trams.evaluation import squared_errors
-from trams.evaluation.censoring import Times
-from trams.evaluation.concordance import antolini, harrell
 from trams.evaluation.folds import ALWAYS_TRAIN, fold_numbers, keeping_levels
 from trams.evaluation.held_out import Tally, is_predicted, response_of
+from trams.evaluation.scoring import SCORES, checked_scores, clustered_error, usual_scores
 from trams.models.base import Estimator
-
-# Each takes a fold's distributions and responses, and the responses of all rows.
-_SCORES: dict[str, Callable[[Distribution, Response, Response], Tally]] = {
-    "log_score": lambda d, y, _: Tally.of_rows(d.log_likelihood(y)),
-    "crps": lambda d, y, whole: Tally.of_rows(squared_errors.proper_crps(d, y, whole, None)),
-    "survival_crps": lambda d, y, _: Tally.of_rows(squared_errors.unweighted_crps(d, y)),
-    "integrated_brier_score": lambda d, y, whole: Tally.of_rows(
-        squared_errors.integrated_brier(d, y, whole, None)
-    ),
-    "concordance": lambda d, y, _: harrell(d.risk(), y),
-    "antolini_concordance": lambda d, y, _: antolini(d, y),
-}
+from trams.models.model import Model
 
 
 def compare(
@@ -55,43 +43,63 @@ def compare(
     """
     named, frame = _named(estimators), as_frame(X)
     table = Table.of(frame)
-    scores = [scores] if isinstance(scores, str) else scores
-    for score in scores or ():
-        if score in ("uno_concordance", "brier_score"):
-            raise InputError(f"compare does not offer {score}. Choose from {list(_SCORES)}.")
-        check_choice("score", score, _SCORES)
+    scores = checked_scores(scores)
+    if not all(isinstance(own, Estimator) for own in named.values()):
+        return _joint_table(named, frame, y, cv, groups, scores, n_jobs, random_state)
     outcome = _shared_outcome(named, Table.of(X), y)
     units = units_of(table, chained_episodes(outcome) if groups is None else groups)
     if isinstance(cv, str):  # the column must not become a covariate through a dot
         cv, frame = units_of(table, cv), frame.drop(columns=cv)
         table = Table.of(frame)
     folds = fold_numbers(cv, units, random_state)
+    folds = _keeping_levels(folds, units, named, table, outcome, groups)
+    given = None if y is None else outcome_of_argument(y)
+    tests, fits = _fit_folds(named, frame, given, groups, units, folds, n_jobs)
+    return _score_table(fits, tests, outcome, units, scores, n_jobs)
+
+
+def _keeping_levels(
+    folds: Ints, units: Ints, named: dict[str, Any], table: Table, outcome: Outcome, groups: Any
+) -> Ints:
     for estimator in named.values():
         factors, complete = estimator._factors(table, outcome, groups)
         folds = keeping_levels(folds, units, factors, complete & ~outcome.missing())
-    tests = [np.flatnonzero(folds == fold) for fold in np.unique(folds[folds != ALWAYS_TRAIN])]
+    return folds
+
+
+def _fit_folds(
+    named: dict[str, Any],
+    frame: pd.DataFrame,
+    y: Outcome | None,
+    groups: Any,
+    units: Ints,
+    folds: Ints,
+    n_jobs: int | None,
+) -> tuple[list[Ints], dict[str, list[Any]]]:
+    """Each fold's rows; and for each estimator and fold, their predictions and the fit's time."""
+    tests: list[Ints] = [
+        np.flatnonzero(folds == fold) for fold in np.unique(folds[folds != ALWAYS_TRAIN])
+    ]
     if not tests:
         raise InputError("Every row has a level that only its own fold holds. Is an ID a term?")
-
-    given = None if y is None else outcome_of_argument(y)
     grouping = groups if groups is None or isinstance(groups, str) else units
-    fits = Parallel(n_jobs)(
-        delayed(_fit_fold)(name, estimator, frame, given, grouping, test)
+    jobs = [
+        delayed(_fit_fold)(name, estimator, frame, y, grouping, test)
         for name, estimator in named.items()
         for test in tests
-    )
-    by_name = {name: fits[i * len(tests) : (i + 1) * len(tests)] for i, name in enumerate(named)}
-    return _score_table(by_name, tests, outcome, units, scores, n_jobs)
+    ]
+    fits = in_processes(jobs, n_jobs, "fit")
+    return tests, {
+        name: fits[i * len(tests) : (i + 1) * len(tests)] for i, name in enumerate(named)
+    }
 
 
 def _named(estimators: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:
     if not isinstance(estimators, Mapping):
-        listed = [estimators] if isinstance(estimators, Estimator) else estimators
+        listed = [estimators] if isinstance(estimators, Model) else estimators
         estimators = {f"{i}: {type(item).__name__}": item for i, item in enumerate(listed)}
-    if not estimators or not all(isinstance(item, Estimator) for item in estimators.values()):
-        raise InputError(
-            "compare takes a dictionary or a list of trams estimators of one response."
-        )
+    if not estimators or not all(isinstance(item, Model) for item in estimators.values()):
+        raise InputError("compare takes a dictionary or a list of trams estimators.")
     return dict(estimators)
 
 
@@ -146,9 +154,7 @@ def _score_table(
     rows = [test[mask] for test, mask in zip(tests, scored, strict=True)]
     discrete = domains.pop()[0] != "continuous"
     whole = response_of(outcome, causes_of=next(iter(fits.values()))[0][0].domain)[0]
-    if scores is None:
-        scores = ["log_score", *["crps"] * (discrete or Times.describe(whole))]
-        scores = [*scores, *["concordance"] * ("truncated_above" not in outcome.columns)]
+    scores = scores or usual_scores(discrete, whole)
     tallies = Parallel(n_jobs)(
         delayed(_tallies)(
             [d[mask] for (d, _), mask in zip(own, scored, strict=True)],
@@ -159,20 +165,77 @@ def _score_table(
         )
         for own in fits.values()
     )
-    clusters, lines = units[np.concatenate(rows)], {}
-    for score in scores:
-        first = tallies[0][score]
-        for (name, own), found in zip(fits.items(), tallies, strict=True):
-            with np.errstate(invalid="ignore"):
-                lines[score, name] = {
-                    "value": found[score].value,
-                    "se": _error(found[score].influence, clusters),
-                    "difference": found[score].value - first.value,
-                    "difference_se": _error(found[score].influence - first.influence, clusters),
-                    "rows": len(clusters),
-                    "fit_seconds": np.mean([seconds for _, seconds in own]),
-                }
+    seconds = [np.mean([own for _, own in fit]) for fit in fits.values()]
+    return _table(dict(zip(fits, tallies, strict=True)), seconds, units[np.concatenate(rows)])
+
+
+@np.errstate(invalid="ignore")
+def _table(tallies: dict[str, dict[str, Tally]], seconds: Any, clusters: Ints) -> pd.DataFrame:
+    lines = {
+        (score, name): {
+            "value": found[score].value,
+            "se": clustered_error(found[score].influence, clusters),
+            "difference": found[score].value - first.value,
+            "difference_se": clustered_error(found[score].influence - first.influence, clusters),
+            "rows": len(clusters),
+            "fit_seconds": own,
+        }
+        for score, first in next(iter(tallies.values())).items()
+        for (name, found), own in zip(tallies.items(), seconds, strict=True)
+    }
     return pd.DataFrame.from_dict(lines, orient="index").rename_axis(["score", "estimator"])
+
+
+def _joint_table(
+    named: dict[str, Any],
+    frame: pd.DataFrame,
+    y: Any,
+    cv: Any,
+    groups: Any,
+    scores: Sequence[str],
+    n_jobs: int | None,
+    random_state: Any,
+) -> pd.DataFrame:
+    """Multivariate models, which have the log score alone."""
+    table = Table.of(frame)
+    if (
+        y is not None
+        or {*scores} - {"log_score"}
+        or any(isinstance(own, Estimator) for own in named.values())
+    ):
+        raise InputError(
+            "Multivariate models compare only with each other, by their formulas' log score."
+        )
+    margins = [own._templates() for own in named.values()]
+    if len({len(own) for own in margins}) > 1:
+        raise InputError("Scores compare only on the same outcomes, in the same order.")
+    units = units_of(table, groups)
+    folds = fold_numbers(cv, units, random_state)
+    for same in zip(*margins, strict=True):
+        own = dict(zip(named, same, strict=True))
+        folds = _keeping_levels(folds, units, own, table, _shared_outcome(own, table, None), groups)
+    tests, fits = _fit_folds(named, frame, None, groups, units, folds, n_jobs)
+    rows, first = np.concatenate(tests), margins[0]
+    outcomes = [outcome_in(table, own._formula(table).response, None, False) for own in first]
+    values = np.array(
+        [
+            np.concatenate(
+                [
+                    d.logpdf({j: o[test] for j, o in enumerate(outcomes)})
+                    for (d, _), test in zip(own, tests, strict=True)
+                ]
+            )
+            for own in fits.values()
+        ]
+    )
+    known = ~np.isnan(values).any(axis=0)
+    tallies = {
+        name: {"log_score": Tally.of_rows(own[known])}
+        for name, own in zip(named, values, strict=True)
+    }
+    return _table(
+        tallies, [np.mean([s for _, s in own]) for own in fits.values()], units[rows[known]]
+    )
 
 
 def _tallies(
@@ -190,11 +253,7 @@ def _tallies(
     ]
     tallies = {}
     for score in scores:
-        parts = [_SCORES[score](distribution, response, whole) for distribution, response in folds]
+        parts = [SCORES[score](distribution, response, whole) for distribution, response in folds]
         gains, counts = np.hstack([[part.gains, part.counts] for part in parts])
         tallies[score] = Tally(gains, counts, parts[0].order)
     return tallies
-
-
-def _error(influence: Floats, clusters: Ints) -> float:
-    return float(np.linalg.norm(np.bincount(clusters, influence)))

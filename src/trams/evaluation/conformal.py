@@ -4,7 +4,7 @@ import copy
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -20,12 +20,15 @@ from trams.data.formula import Formula
 from trams.data.outcome import Outcome, outcome_of_argument
 from trams.data.resampling import hold_out
 from trams.data.response import to_response
-from trams.data.rows import outcome_in, select_rows, units_of
+from trams.data.rows import outcome_in, same_outcome, select_rows, units_of
 from trams.data.table import Table
-from trams.display.sheet import Sections
 from trams.evaluation.folds import ALWAYS_TRAIN, keeping_levels
 from trams.evaluation.held_out import is_predicted
-from trams.models.base import Columns, Estimator
+from trams.models.base import Estimator
+from trams.models.model import Columns
+
+if TYPE_CHECKING:
+    from trams.display.sheet import Sections
 
 
 @dataclass(eq=False, repr=False)
@@ -54,15 +57,17 @@ class Conformal(Estimator):
             table, [], response, y, weights=sample_weight, groups=groups, training=True
         )
         weights = np.nan_to_num(rows.spread(_counts(rows.weights, len(rows.table))))
+        _check_weight_type(self.estimator, sample_weight)
         units, seed = units_of(table, groups), seed_of(self.random_state)
         held = hold_out(units, weights, float(share), seed, groups is not None)[1]
         outcome = outcome_in(table, response, y, training=True)
         factors, usable = self.estimator._factors(table, outcome, groups)
+        held *= usable  # so that the fit counts the incomplete rows
         folds = 1 * (held < weights)
         is_needed = keeping_levels(folds, units, factors, usable & (weights > 0)) == ALWAYS_TRAIN
         held[is_needed & (folds == 0)] = 0
         self.estimator_: Any = _fitted(
-            self.estimator, table, y, sample_weight, groups, weights - held
+            self.estimator, table, y, sample_weight, groups, weights - held, weights == 0
         )
         self.tails_: Floats = self._tails(table, y, held, groups)
         return self
@@ -72,7 +77,12 @@ class Conformal(Estimator):
         cls, model: Any, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
     ) -> Self:
         """For a model that is already fitted, from rows that it has never seen."""
-        conformal = cls(clone(_checked(model)))
+        conformal, training = cls(clone(_checked(model))), getattr(model, "_training", None)
+        _check_weight_type(model, sample_weight)
+        if training and same_outcome(model._rows(None).outcome, model._rows(X, y).outcome):
+            raise InputError(
+                "These are the model's training rows, which it fits too well to check."
+            )
         conformal.estimator_ = copy.copy(model)
         conformal.tails_ = conformal._tails(model._table(X), y, sample_weight, groups)
         return conformal
@@ -136,8 +146,10 @@ class Conformal(Estimator):
     def _episodes(self, table: Table) -> Distribution:
         return self._model._episodes(table)  # type: ignore[no-any-return]
 
-    def summary(self, **options: Any) -> Sections:
+    def summary(self, level: float = 0.95) -> "Sections":
         """The estimator's summary, and how far its own 90% intervals were off."""
+        from trams.display.sheet import Sections
+
         model, total = self._model, self.tails_[0, 1, -1]
         below, above = (
             np.r_[0, counts][np.searchsorted(logs, np.log(0.05))] / total
@@ -147,12 +159,16 @@ class Conformal(Estimator):
             f"Of {total:,.0f} calibration rows, {below:.1%} may lie below the model's own 5% "
             f"quantile and {above:.1%} above its 95% quantile. predict_interval corrects for that."
         )
-        own = model.summary(**options) if hasattr(model, "summary") else model
+        own = model._summary_at(level)
         return Sections("Conformal prediction", {"Estimator": own}, (note,))
 
     @property
     def _columns(self) -> Columns:
         return self._model._columns  # type: ignore[no-any-return]
+
+    @property
+    def row_counts_(self) -> dict[str, int]:
+        return dict(self._model.row_counts_)
 
     def _formula(self, table: Table, *beside: Any) -> Formula:
         return _checked(self.estimator)._formula(table, *beside)
@@ -177,18 +193,32 @@ def _checked(estimator: Any) -> Estimator:
     return estimator
 
 
+def _check_weight_type(estimator: Any, weights: Any) -> None:
+    meanings = (v for name, v in estimator.get_params().items() if name.endswith("weight_type"))
+    if weights is not None and "sampling" in meanings:
+        raise InputError("Conformal takes only weights that count rows, and no sampling weights.")
+
+
 def _counts(weights: Floats | None, n_rows: int) -> Floats:
     if weights is not None and not are_whole(weights):
         raise InputError("Conformal takes only weights that count rows, as whole numbers.")
     return np.ones(n_rows) if weights is None else weights
 
 
-def _fitted(estimator: Any, table: Table, y: Any, weights: Any, groups: Any, kept: Floats) -> Any:
+def _fitted(
+    estimator: Any,
+    table: Table,
+    y: Any,
+    weights: Any,
+    groups: Any,
+    kept: Floats,
+    is_incomplete: Bools,
+) -> Any:
     if isinstance(weights, str):  # by name again, so that a dot in the formula skips it
         return clone(estimator).fit(table.replacing(weights, Numbers(kept)), y, weights, groups)
     if weights is not None:
         return clone(estimator).fit(table, y, kept, groups)
-    rows = np.flatnonzero(kept)
+    rows = np.flatnonzero((kept > 0) | is_incomplete)
     own_y = None if y is None else outcome_of_argument(y)[rows]
     own_groups = (
         groups if groups is None or isinstance(groups, str) else units_of(table, groups)[rows]

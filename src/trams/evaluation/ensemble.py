@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from joblib import Parallel, delayed
+import pandas as pd
+from joblib import delayed
 from sklearn.base import clone
 
 from trams.core.arrays import Bools, Floats
@@ -13,14 +14,20 @@ from trams.core.distribution import Distribution
 from trams.core.errors import InputError, check_count
 from trams.core.mixture import Mixture
 from trams.core.seeds import seed_of
+from trams.core.threads import in_processes
 from trams.data.columns import Column, Numbers
 from trams.data.formula import Formula
 from trams.data.outcome import Outcome
+from trams.data.random_terms import groups_of
 from trams.data.resampling import bootstrap, thinned
 from trams.data.rows import select_rows, units_of
 from trams.data.table import Table
-from trams.models.base import OUT_OF_BAG_WEIGHT, Columns, Estimator
+from trams.models.base import OUT_OF_BAG_WEIGHT, Estimator
 from trams.models.competing import CompetingRisks
+from trams.models.model import Columns
+
+if TYPE_CHECKING:
+    from trams.display.learner_summary import EnsembleSummary
 
 _VALIDATION_ROWS = 6_000
 
@@ -49,17 +56,20 @@ class Ensemble(Estimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         self._forget()
         if not isinstance(self.estimator, Estimator):
-            raise InputError(f"Ensemble takes a trams estimator, not {self.estimator!r}.")
+            raise InputError(
+                f"Ensemble takes a trams estimator of one response, not {self.estimator!r}."
+            )
         if isinstance(self.estimator, CompetingRisks):
             raise InputError("Put the ensemble inside, as in CompetingRisks(Ensemble(model)).")
         check_count("n_members", self.n_members, most=10_000)
         if self.top is not None:
             check_count("top", self.top, most=self.n_members)
         table, rng = Table.of(X), np.random.default_rng(seed_of(self.random_state))
+        formula = self._formula(table, sample_weight, groups)
         rows = select_rows(
             table,
-            [],
-            self._formula(table, sample_weight, groups).response,
+            formula.covariates if formula.random else [],
+            formula.response,
             y,
             weights=sample_weight,
             groups=groups,
@@ -67,7 +77,10 @@ class Ensemble(Estimator):
         )
         weights = rows.spread(np.ones(len(rows.table)) if rows.weights is None else rows.weights)
         weights = np.nan_to_num(weights)
-        subjects = None if rows.subjects is None else rows.spread(rows.subjects * 1.0)
+        subjects: Any = rows.subjects
+        if formula.random and groups is None:
+            subjects = groups_of(formula.random[0].group, rows.table)[0]
+        subjects = None if subjects is None else rows.spread(subjects * 1.0)
         drawn, missed = bootstrap(
             units_of(table, subjects), weights, self.n_members, rng, subjects is not None
         )
@@ -78,12 +91,13 @@ class Ensemble(Estimator):
         if hasattr(self.estimator, "_fit_members"):
             fits = self.estimator._fit_members(*arguments, drawn, missed, seeds, self.n_jobs)
         else:
-            fits = Parallel(self.n_jobs)(
+            jobs = (
                 delayed(_fit_member)(self.estimator, *arguments, *own)
                 for own in zip(
                     np.maximum(drawn, OUT_OF_BAG_WEIGHT * weights), missed, seeds, strict=True
                 )
             )
+            fits = in_processes(list(jobs), self.n_jobs, "member")
         losses = np.array([loss for _, loss in fits])
         if self.top is not None and np.isnan(losses).all():
             raise InputError("top needs validation losses, but no member held any rows out.")
@@ -108,9 +122,21 @@ class Ensemble(Estimator):
         members = [member.predict_distribution(table) for member in self.members_]
         return Mixture(members, members[0].domain)
 
+    def summary(self) -> "EnsembleSummary":
+        """The members and their losses. Print it."""
+        from trams.display.learner_summary import EnsembleSummary
+
+        counts = self.row_counts_
+        losses = pd.Series(self.validation_losses_, name="loss").rename_axis("member")
+        return EnsembleSummary(" ".join(repr(self.estimator).split()), counts, losses)
+
     def _episodes(self, table: Table) -> Distribution:
         members = [member._episodes(table) for member in self.members_]
         return Mixture(members, members[0].domain)
+
+    @property
+    def row_counts_(self) -> dict[str, int]:
+        return dict(self._fitted_attribute("members_")[0].row_counts_)
 
     def _attach(self, modules: Mapping[str, Any]) -> None:
         for estimator in (self.estimator, *vars(self).get("members_", ())):

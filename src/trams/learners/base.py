@@ -26,10 +26,12 @@ from trams.data.table import Table
 from trams.learners import explanations
 from trams.learners.family import Family
 from trams.models import hypotheses
-from trams.models.base import Columns, Estimator
+from trams.models.base import Estimator
 from trams.models.estimator import LinearEstimator
 from trams.models.fitted import Fitted
 from trams.models.fitting import fit_model, working_weights
+from trams.models.model import Columns
+from trams.models.results import evidence_of
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ class Learner(Estimator):
     features: Sequence[str] | str | None = None
 
     _kept: ClassVar[str]  # the attribute that holds what was learned
+    _takes_smooth: ClassVar[bool] = False
     _most_features: ClassVar[int] = limits.DESIGN_COLUMNS
 
     @abstractmethod
@@ -144,7 +147,7 @@ class Learner(Estimator):
             if self.model.formula is None
             else self.model._formula(table, *beside)
         )
-        formula.require_plain(type(self).__name__)
+        formula.require_plain(type(self).__name__, self._takes_smooth)
         return formula
 
     def _feature_terms(self, formula: Formula, table: Table, beside: Sequence[Any]) -> list[Term]:
@@ -185,6 +188,10 @@ class Learner(Estimator):
     @property
     def _columns(self) -> Columns:
         return self._learned.columns  # type: ignore[no-any-return]
+
+    @property
+    def row_counts_(self) -> dict[str, int]:
+        return dict(evidence_of(self._learned.fitted).row_counts)
 
     def _options(self) -> dict[str, Any]:
         listed = self.features is not None and not isinstance(self.features, str | list | tuple)

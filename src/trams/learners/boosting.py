@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ from trams.core.threads import thread_count
 from trams.data.features import Features
 from trams.data.resampling import fold_weights
 from trams.data.table import Table
-from trams.display.learner_summary import LearnerSummary
 from trams.learners.ascent import Boosted, boost
 from trams.learners.base import Learner, Problem
 from trams.learners.binning import Binning
@@ -23,8 +22,11 @@ from trams.learners.boosted_trees import BoostedTrees
 from trams.learners.components import components
 from trams.learners.family import Family, theta_at_events
 from trams.learners.stages import ShapeStage, ShiftStage, slopes_of
-from trams.models.base import Columns
 from trams.models.fitted import Fitted
+from trams.models.model import Columns
+
+if TYPE_CHECKING:
+    from trams.display.learner_summary import LearnerSummary
 
 _RATES = {"linear": 0.2, "spline": 0.2, "tree": 0.1}
 _BINS = 254
@@ -210,8 +212,10 @@ class ShiftBoosting(Learner):
         usage = self.summary().usage
         return usage[usage > 0]
 
-    def summary(self) -> LearnerSummary:
+    def summary(self) -> "LearnerSummary":
         """The model, its steps, its own coefficients and the chosen features. Print it."""
+        from trams.display.learner_summary import LearnerSummary
+
         booster, facts = self._learned, {"Learner": self.learner}
         for name, stage in booster.stages.items():
             column = int(self.n_steps is None)

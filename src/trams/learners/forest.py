@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from itertools import repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from trams.data.resampling import at_most, hold_out
 from trams.data.response import to_response
 from trams.data.rows import Rows
 from trams.data.table import Table
-from trams.display.learner_summary import LearnerSummary
 from trams.learners.base import Learner, Problem, driving
 from trams.learners.batch import Batch
 from trams.learners.binning import Binning, Codes
@@ -28,8 +27,11 @@ from trams.learners.family import Family, Terms, theta_at_events
 from trams.learners.growing import Grower, Members
 from trams.learners.neighbours import Neighbours
 from trams.learners.trees import LEAF, Trees
-from trams.models.base import Columns
 from trams.models.fitted import Fitted
+from trams.models.model import Columns
+
+if TYPE_CHECKING:
+    from trams.display.learner_summary import LearnerSummary
 
 _BINS = 255
 _SAMPLED = 0.632
@@ -290,8 +292,10 @@ class TransformationForest(Learner):
             used.any(axis=0), self._distribution(table, used).log_likelihood(response), np.nan
         )
 
-    def summary(self) -> LearnerSummary:
+    def summary(self) -> "LearnerSummary":
         """The model, the trees, and how often they split on each feature. Print it."""
+        from trams.display.learner_summary import LearnerSummary
+
         forest = self._learned
         features = forest.trees.nodes[:, 0]
         n_trees, n_leaves = len(forest.trees.roots), np.count_nonzero(features == LEAF)

@@ -20,8 +20,8 @@ from trams.learners.binning import Binning
 from trams.learners.family import Family, theta_at_events
 from trams.learners.splits import Splits
 from trams.learners.trees import LEAF, Trees
-from trams.models.base import Columns
 from trams.models.fitted import Fitted
+from trams.models.model import Columns
 from trams.models.refits import optimum_of
 
 _BINS = 10_000

@@ -19,8 +19,9 @@ from trams.data.resampling import fold_weights
 from trams.data.table import Table
 from trams.learners.base import Problem
 from trams.learners.standardised import Standardised
-from trams.models.base import OUT_OF_BAG_WEIGHT, Columns
+from trams.models.base import OUT_OF_BAG_WEIGHT
 from trams.models.fitted import Fitted
+from trams.models.model import Columns
 from trams.models.results import evidence_of
 
 _TOLERANCE = 1e-5  # of the optimality conditions, on the mean log-likelihood's gradient
@@ -85,7 +86,7 @@ def fit_path(problem: Problem, options: PathOptions) -> Path:
     predictor, free = fitted.predictor, evidence.information.free
 
     def solver(weights: Floats | None) -> LassoPath:
-        likelihood = Likelihood(predictor, replace(sample, weights=weights))
+        likelihood = fitted.likelihood(replace(sample, weights=weights), is_penalised=True)
         start = opened(predictor, fitted.params, free)
         return LassoPath(likelihood, fitted.penalty, start, free, lines, options.l1_ratio)
 
@@ -133,9 +134,11 @@ def _strengths(steepest: float, is_wide: bool, options: PathOptions) -> Floats:
 
 def _cross_validated(problem: Problem, solver: Any, alphas: Floats, options: PathOptions) -> Floats:
     """The folds go down the path together, and stop when the score has clearly turned."""
-    sample, sizes = problem.sample, problem.sizes
-    held = fold_weights(problem.units, sizes, options.n_folds, options.seed, problem.is_grouped)
-    held = held[held.any(axis=1)] * (problem.weights / sizes)
+    sample = problem.sample
+    held = fold_weights(
+        problem.units, problem.weights, options.n_folds, options.seed, problem.is_grouped
+    )
+    held = held[held.any(axis=1)]
     kept = np.maximum(problem.weights - held, OUT_OF_BAG_WEIGHT * problem.weights)
     folds, rows = [solver(own) for own in kept], [np.flatnonzero(own) for own in held]
     checks = [

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -18,9 +18,11 @@ from trams.data import limits
 from trams.data.expressions import parse
 from trams.data.formula import Formula, Term, parse_formula
 from trams.data.table import Table
-from trams.display.learner_summary import PathSummary
 from trams.learners.base import Learner, Problem
 from trams.learners.path import Path, PathOptions, fit_path
+
+if TYPE_CHECKING:
+    from trams.display.learner_summary import PathSummary
 
 
 @dataclass(eq=False, repr=False)
@@ -54,6 +56,7 @@ class _Penalised(Learner):
     progress: bool | None = None
 
     _kept: ClassVar[str] = "path_fit_"
+    _takes_smooth: ClassVar[bool] = True
     _most_features: ClassVar[int] = limits.PENALISED_COLUMNS
 
     @property
@@ -93,7 +96,9 @@ class _Penalised(Learner):
                     names = [":".join(sorted(name)) for name in known]
                     raise InputError(f"There is no term {text!r}. {suggestion(text, names)}")
                 free[_normal(term)] = term
-        penalised = {_normal(term) for term in terms} - free.keys()
+        # A smooth term has a penalty of its own.
+        plain = (term for term in terms if not any(parse(source).is_smooth for source in term))
+        penalised = set(map(_normal, plain)) - free.keys()
         shift = [term for name, term in known.items() if name not in penalised]
         return replace(formula, shift=((), *shift)), [t for t in terms if _normal(t) in penalised]
 
@@ -149,8 +154,10 @@ class _Penalised(Learner):
         model.path_fit_ = replace(path, chosen=int(nearest[0]), choice="given")
         return model
 
-    def summary(self) -> PathSummary:
+    def summary(self) -> "PathSummary":
         """The model, its penalty and the coefficients that are not 0. Print it."""
+        from trams.display.learner_summary import PathSummary
+
         return PathSummary.of(type(self).__name__, self.model, self._path, self.coef_)
 
 

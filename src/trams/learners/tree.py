@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,12 @@ from trams.core.arrays import Floats, Ints
 from trams.core.distribution import Distribution
 from trams.core.errors import InputError, check_count
 from trams.data.table import Table
-from trams.display.learner_summary import TreeSummary
 from trams.learners.base import Learner, Problem
 from trams.learners.partitioning import Partitioner, Tree
 from trams.learners.trees import LEAF
+
+if TYPE_CHECKING:
+    from trams.display.learner_summary import TreeSummary
 
 
 @dataclass(eq=False, repr=False)
@@ -115,8 +117,10 @@ class TransformationTree(Learner):
     def _coefficients(self, table: Table) -> Floats:
         return self.coef_.loc[self.apply(table)].to_numpy()
 
-    def summary(self) -> TreeSummary:
+    def summary(self) -> "TreeSummary":
         """The splits, and each leaf's coefficients. Print it."""
+        from trams.display.learner_summary import TreeSummary
+
         return TreeSummary.of(self.model, self._learned.fitted, self.nodes_, self.coef_)
 
     def __str__(self) -> str:

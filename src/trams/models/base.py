@@ -2,10 +2,11 @@
 
 import warnings
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from trams.core.arrays import Bools, Floats, Ints
@@ -15,34 +16,20 @@ from trams.core.paths import along
 from trams.data.columns import Column
 from trams.data.episodes import ordered_episodes
 from trams.data.formula import Formula
-from trams.data.outcome import Outcome
+from trams.data.outcome import Outcome, response_name
 from trams.data.response import to_response
 from trams.data.rows import Rows, outcome_in, select_rows
-from trams.data.table import Table, is_stack
+from trams.data.table import Table
 from trams.models.model import Model
 
 # Rows outside a bootstrap sample keep this weight, so that no member loses a rare level.
 OUT_OF_BAG_WEIGHT = 1e-4
 
 
-@dataclass(frozen=True)
-class Columns:
-    """What a fitted estimator reads from a table."""
-
-    response: str | None  # its source in the formula
-    variables: tuple[str, ...]
-    text: tuple[str, ...]  # the variables that hold text
-    by_position: bool  # there was no formula
-
-
 class Estimator(Model):
     @abstractmethod
     def predict_distribution(self, X: Any) -> Distribution:
         """One distribution for each row. The response need not be among the columns."""
-
-    @property
-    @abstractmethod
-    def _columns(self) -> Columns: ...
 
     @abstractmethod
     def _formula(self, table: Table, *beside: Any) -> Formula:
@@ -74,9 +61,29 @@ class Estimator(Model):
         """The rows' distributions, with whatever a subject's rows share left as a mixture."""
         return self.predict_distribution(table)
 
+    def _draws(
+        self, table: Table, size: int, rng: np.random.Generator, follow_up: float | None
+    ) -> dict[str, Any]:
+        distribution = self._to_draw_from(table, size, rng)
+        values, name = distribution.sample(None, rng), response_name(self._columns.response or "y")
+        if distribution.domain.is_discrete and follow_up is not None:
+            raise InputError("Levels and counts cannot be censored. Leave out the follow-up.")
+        if follow_up is None and not distribution.domain.causes:
+            return {name: values}
+        end = np.inf if follow_up is None else follow_up
+        status = pd.Series(distribution._statuses(values, values <= end, rng)).convert_dtypes()
+        label = "status" if name == "event" or distribution.domain.causes else "event"
+        return {name: np.minimum(values, end), label: status.mask(np.isnan(values)).array}
+
+    def _to_draw_from(self, table: Table, size: int, rng: np.random.Generator) -> Distribution:
+        return self.predict_distribution(table)._take(np.arange(len(table)).repeat(size))
+
+    def _outcome(self, table: Table, y: Any) -> Outcome:
+        return outcome_in(table, self._columns.response, y, training=False)
+
     def response(self, X: Any) -> Outcome:
         """The formula's response in these rows, for `trams.metrics`."""
-        return outcome_in(Table.of(X), self._columns.response, None, training=False)
+        return self._outcome(Table.of(X), None)
 
     def score_samples(self, X: Any, y: Any = None) -> Floats:
         """Each row's log-likelihood; NaN for a row with a missing value."""
@@ -126,27 +133,6 @@ class Estimator(Model):
         distribution = self.predict_distribution(part)
         response = to_response(outcome, distribution.domain, distribution._axis, part)
         return distribution.log_likelihood(response)
-
-    def _table(self, X: Any) -> Table:
-        """A plain array's columns stand for those of a fit without a formula, in order."""
-        columns, table = self._columns, Table.of(X)
-        is_plain = is_stack(X) or (isinstance(X, np.ndarray | list) and np.ndim(X) == 2)
-        if not columns.by_position or not is_plain:
-            return table
-        if len(table.names) != len(columns.variables):
-            raise InputError(
-                f"X has {len(table.names)} features, but the model was fitted to "
-                f"{len(columns.variables)}."
-            )
-        return Table(
-            dict(zip(columns.variables, map(table.raw, table.names), strict=True)), table.index
-        )
-
-    @property
-    def n_features_in_(self) -> int:
-        if not self._columns.by_position:
-            raise AttributeError("A model with a formula takes its columns by name.")
-        return len(self._columns.variables)
 
 
 def mean_score(values: Floats, weights: Floats | None) -> float:

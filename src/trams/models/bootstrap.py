@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from joblib import delayed
 
 from trams.core.arrays import Bools, Floats
 from trams.core.errors import ConvergenceError, InputError, check_level, quoted
@@ -19,6 +19,7 @@ from trams.core.mixed.likelihood import resampled
 from trams.core.predictor import Sample
 from trams.core.response import Intervals, Response
 from trams.core.start import opened
+from trams.core.threads import in_processes
 from trams.data import limits
 from trams.data.encoder import are_whole
 from trams.data.rows import Rows
@@ -123,7 +124,8 @@ def bootstrap(
     chunks = (
         range(start, min(start + _CHUNK, n_resamples)) for start in range(0, n_resamples, _CHUNK)
     )
-    found = Parallel(n_jobs)(delayed(_refits)(fitted, rows, kind, seed, own) for own in chunks)
+    jobs = [delayed(_refits)(fitted, rows, kind, seed, own) for own in chunks]
+    found = in_processes(jobs, n_jobs, "batch")
     refits = [refit for chunk in found for refit in chunk]
     n_failed = n_resamples - len(refits)
     message = f"The solver found no optimum in {n_failed:,} of {n_resamples:,} bootstrap samples"

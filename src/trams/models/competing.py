@@ -1,8 +1,9 @@
 """Competing risks, by one model for the hazard of each cause."""
 
+import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -15,11 +16,14 @@ from trams.core.incidence import CompetingDistribution
 from trams.data.columns import Column, Numbers, as_labels
 from trams.data.formula import Formula
 from trams.data.outcome import Outcome, outcome_of_argument, response_of_cause
-from trams.data.response import causes_in
+from trams.data.response import INTERVAL_REMEDY, causes_in
 from trams.data.rows import outcome_in, same_outcome
 from trams.data.table import Table
-from trams.display.sheet import Sections
-from trams.models.base import Columns, Estimator
+from trams.models.base import Estimator
+from trams.models.model import Columns
+
+if TYPE_CHECKING:
+    from trams.display.sheet import Sections
 
 
 @dataclass(eq=False, repr=False)
@@ -73,7 +77,7 @@ class CompetingRisks(Estimator):
             try:
                 models[cause] = model.fit(table, own_y, sample_weight, groups)
             except InputError as error:
-                error.args = (f"For the cause {cause!r}: {error}",)
+                error.args = (f"For the cause {cause!r}: {error}".replace(INTERVAL_REMEDY, ""),)
                 raise
         self.models_: dict[Any, Any] = models
         self.response_ = responses[0]
@@ -104,23 +108,20 @@ class CompetingRisks(Estimator):
         domain = Domain("continuous", (), lowest, highest, tuple(self._models), self.censored)
         return CompetingDistribution(members, domain)
 
-    def summary(self, **options: Any) -> Sections:
+    def summary(self, level: float = 0.95) -> "Sections":
         """Each cause's summary. Its hazard ratios are among those with no event so far."""
+        from trams.display.sheet import Sections
+
         return Sections(
             "Competing risks",
-            {
-                f"Cause {cause}": model.summary(**options) if hasattr(model, "summary") else model
-                for cause, model in self._models.items()
-            },
+            {f"Cause {cause}": model._summary_at(level) for cause, model in self._models.items()},
             ("Effects are on each cause's hazard. An incidence depends on all causes' hazards.",),
         )
 
     @property
     def _columns(self) -> Columns:
-        every = [model._columns for model in self._models.values()]
-        variables = tuple(dict.fromkeys(name for own in every for name in own.variables))
-        text = tuple(dict.fromkeys(name for own in every for name in own.text))
-        return Columns(self.response_, variables, text, every[0].by_position)
+        parts = [model._columns for model in self._models.values()]
+        return Columns.joined(self.response_, parts)
 
     def _formula(self, table: Table, *beside: Any) -> Formula:
         return self._templates[0]._formula(table, *beside)  # type: ignore[no-any-return]
@@ -147,6 +148,7 @@ def _for_cause(model: Any, table: Table, y: Any, cause: Any) -> tuple[Any, Outco
     if source is not None:
         for name, text in model.get_params().items():
             if name.endswith("formula"):
+                text = unicodedata.normalize("NFC", text)
                 model.set_params(
                     **{name: text.replace(source, response_of_cause(source, cause), 1)}
                 )

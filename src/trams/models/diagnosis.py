@@ -109,7 +109,8 @@ def check_groups(designs: Sequence[RandomDesign], predictor: Predictor, sample: 
     """A normal effect for each row shows only against a shape that is given and is not normal."""
     has_shape = isinstance(predictor.basis, LinearBasis) and predictor.link_name != "probit"
     for design in designs:
-        if len(design.levels) >= sample.total_weight and not has_shape:
+        n_rows = len(sample) if design.is_weighted else sample.total_weight
+        if len(design.levels) >= n_rows and not has_shape:
             raise InputError(
                 f"Each row is its own group of {design.name!r}, so the groups' spread cannot be "
                 "told from the rows'. Remove the term."

@@ -3,15 +3,17 @@
 import os
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pandas as pd
 
 from trams.core.arrays import Bools
 from trams.core.distribution import Distribution
-from trams.core.errors import InputError
+from trams.core.errors import InputError, NotTrainingRowsError
 from trams.core.newton import Convergence
+from trams.data.atomic import write_atomically
 from trams.data.columns import Column
 from trams.data.encoder import factor_columns
 from trams.data.formula import Formula, formula_for, parse_formula
@@ -19,15 +21,16 @@ from trams.data.outcome import Outcome
 from trams.data.response import is_categorical
 from trams.data.rows import select_rows
 from trams.data.table import Table
-from trams.display.summary import Summary, summarise
 from trams.models import results
-from trams.models.base import Columns
 from trams.models.fitted import Fitted
 from trams.models.fitting import Training, fit_model, with_likelihood_ratio
 from trams.models.given import model_from_params
+from trams.models.model import Columns
 from trams.models.spec import Spec, checked_spec
 from trams.models.term_methods import TermMethods
-from trams.storage.atomic import write_atomically
+
+if TYPE_CHECKING:
+    from trams.display.summary import Summary
 
 
 @dataclass(eq=False, repr=False)
@@ -152,6 +155,17 @@ class LinearEstimator(TermMethods):
         distribution = fitted.distribution(table)
         return fitted.random.added_to(distribution, table) if fitted.random else distribution
 
+    def _to_draw_from(self, table: Table, size: int, rng: np.random.Generator) -> Distribution:
+        random = self._fitted.random
+        if (
+            random is None
+            or random.effects == "zero"
+            or not {*random.variables()} <= {*table.names}
+        ):
+            return super()._to_draw_from(table, size, rng)
+        own = self._fitted.distribution(table)._take(np.arange(len(table)).repeat(size))
+        return replace(own, shift=own.shift + random.drawn(table, size, rng).ravel())
+
     def _episodes(self, table: Table) -> Distribution:
         fitted = self._fitted
         if fitted.random is None:
@@ -211,11 +225,13 @@ class LinearEstimator(TermMethods):
         """The rows used, by kind, and those left out as "missing" or for "zero weight"."""
         return dict(results.evidence_of(self._fitted).row_counts)
 
-    def summary(self, level: float = 0.95) -> Summary:
+    def summary(self, level: float = 0.95) -> "Summary":
         """The model, its rows, its coefficients with intervals, and its fit. Print it."""
+        from trams.display.summary import summarise
+
         return summarise(self._tested(), self.formula, level)
 
-    def report(
+    def report(  # type: ignore[override]
         self,
         path: str | os.PathLike[str],
         data: Any = None,
@@ -234,5 +250,10 @@ class LinearEstimator(TermMethods):
         """
         from trams.display.report import report_page  # Matplotlib is slow to import
 
-        page = report_page(self, self._training_rows(data, beside), by, at, times, title, level)
+        try:
+            rows = self._training_rows(data, beside)
+        except NotTrainingRowsError as error:
+            hint = "For other rows, use validation_report, or on the command line --validate."
+            raise InputError(f"{error} {hint}") from None
+        page = report_page(self, rows, by, at, times, title, level)
         write_atomically(path, page.encode())

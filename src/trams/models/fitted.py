@@ -159,6 +159,8 @@ class Fitted:
         predictor = self.predictor
         if self.random:
             self.random.check()
+        if self.domain.kind == "ordinal" and not predictor.basis.axis.is_identity:
+            raise ValueError("its levels have bounds")
         sizes = {len(self.names), len(self.free), len(self.values), predictor.n_params}
         if len(sizes) > 1 or not np.isfinite(self.params).all():
             raise ValueError("its parameters do not match its terms")
@@ -188,7 +190,9 @@ class Fitted:
         response = to_response(rows.outcome, self.domain, self.predictor.basis.axis, rows.table)
         covariates = self.encoder.encode(rows.table, self.as_strata)[0]
         if self.random:
-            groupings = [design.grouping(rows.table) for design in self.random.designs]
+            groupings = [
+                design.grouping(rows.table, rows.weights) for design in self.random.designs
+            ]
             covariates = replace(covariates, groupings=groupings)
         return Sample(response, covariates, rows.weights)
 

@@ -82,7 +82,7 @@ def fit_model(spec: Spec, formula: Formula, rows: Rows) -> tuple[Fitted, Floats]
     unpenalised = held.free.copy()
     unpenalised[np.concatenate([np.empty(0, np.intp), *curves])] = False
     coordinates, gram = scaled_coordinates(spec, encoder, basis, sample, unpenalised)
-    designs = random_designs(formula.random, table, weights)
+    designs = random_designs(formula.random, table, weights, weights is rows.weights)
     if designs:
         designs = largest_first(designs, spec.n_nodes)
         limits.check_limit("theta parameters in a mixed model", n_theta, limits.DENSE_THETA)
@@ -97,7 +97,7 @@ def fit_model(spec: Spec, formula: Formula, rows: Rows) -> tuple[Fitted, Floats]
     smoothing = spec.smoothing if isinstance(basis, SplineBasis) else 0.0
     spreads = np.r_[np.ones(n_theta), predictor.shift.spread, predictor.scale.spread]
     ridge = Ridge([own for own in curves if own.size], spreads)
-    groupings = [design.grouping(table) for design in designs]
+    groupings = [design.grouping(table, weights) for design in designs]
     sample = replace(sample, covariates=replace(sample.covariates, groupings=groupings))
     result = estimate(
         predictor,

@@ -59,6 +59,11 @@ class InferenceMethods(Estimator):
     def _training_rows(self, data: Any, beside: dict[str, Any]) -> Rows:
         _check_beside(beside)
         results.information_of(self._fitted)  # refuses weights of unknown meaning
+        if results.evidence_of(self._fitted).is_margin:
+            raise InputError(
+                "This model is a margin of a joint fit, so it cannot be refitted alone. It has "
+                "Wald's tests and intervals, which are the sandwich's under weight_type='sampling'."
+            )
         rows = self._rows(data, **beside)
         if data is not None or beside:
             refits.check_training_rows(self._fitted, rows)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -17,17 +17,18 @@ from trams.data import limits
 from trams.data.expressions import parse
 from trams.data.formula import Formula, parse_formula
 from trams.data.outcome import Outcome, response_name
-from trams.data.rows import Rows, outcome_in, select_rows
+from trams.data.rows import Rows, chained_episodes, outcome_in, select_rows
 from trams.data.table import Table
-from trams.display.joint_summary import joint_summary
-from trams.display.sheet import Sections
 from trams.models import results
 from trams.models.base import mean_score
 from trams.models.estimator import LinearEstimator
 from trams.models.fitting import fit_model
 from trams.models.joint_distribution import JointDistribution
 from trams.models.joint_fitting import Dependence, fit_jointly
-from trams.models.model import Model
+from trams.models.model import Columns, Model
+
+if TYPE_CHECKING:
+    from trams.display.sheet import Sections
 
 _NUDGE = 1e-6
 
@@ -62,10 +63,14 @@ class Multivariate(Model):
             raise FormulaError("A margin takes no random effects.")
         for name in {name for own in (*formulas, terms) for name in own.covariates} & {*used}:
             raise InputError(f"{name!r} is in a response, so it cannot be a term. Use conditional.")
-        given = _listed(y, len(templates))
+        given = self._given(y)
         outcomes = [
             outcome_in(table, *own, training=True) for own in zip(responses, given, strict=True)
         ]
+        if any(chained_episodes(own) is not None for own in outcomes):
+            raise InputError(
+                "A joint model needs one row for each subject, but these are episodes."
+            )
         variables = list(dict.fromkeys(v for own in (*formulas, terms) for v in own.covariates))
         shared = _shared_rows(table, variables, outcomes, sample_weight, groups)
         kept = slice(None) if shared.positions is None else shared.positions
@@ -123,9 +128,32 @@ class Multivariate(Model):
     def _dependence(self) -> Dependence:
         return self._fitted_attribute("dependence_")  # type: ignore[no-any-return]
 
-    def _table(self, X: Any) -> Table:
-        first = self._dependence.names[0]
-        return self.margins_[first]._table(X)  # type: ignore[no-any-return]
+    @property
+    def _columns(self) -> Columns:
+        design, every = self._dependence.design, [own._columns for own in self.margins_.values()]
+        text = [
+            f.variables[0]
+            for f in design.factors
+            if f.name in f.variables and isinstance((f.levels or [0])[0], str)
+        ]
+        return Columns.joined(None, [*every, Columns(None, (*design.variables,), (*text,), False)])
+
+    @property
+    def _response_variables(self) -> list[str]:
+        return [name for own in self.margins_.values() for name in own._response_variables]
+
+    def _given(self, y: Any) -> list[Any]:
+        return _listed(y, len(self._templates()))
+
+    def _draws(
+        self, table: Table, size: int, rng: np.random.Generator, follow_up: Any
+    ) -> dict[str, Any]:
+        if follow_up is not None:
+            raise InputError("follow_up is for a model of one time.")
+        return {
+            name: own.to_numpy()
+            for name, own in self.predict_distribution(table).sample(size, rng).items()
+        }
 
     def _fisher(self, table: Table) -> tuple[Floats, Floats]:
         """Each row's columns of the correlation's terms, or one for all; and its Fisher's z."""
@@ -153,9 +181,9 @@ class Multivariate(Model):
 
     def score_samples(self, X: Any, y: Any = None) -> Floats:
         """Each row's joint log-likelihood; NaN for a row with a missing value."""
-        table, given = self._table(X), _listed(y, len(self.margins_))
+        table, given = self._table(X), self._given(y)
         outcomes = {
-            name: outcome_in(table, margin._columns.response, own, training=False)
+            name: margin._outcome(table, own)
             for (name, margin), own in zip(self.margins_.items(), given, strict=True)
         }
         return self.predict_distribution(table).logpdf(outcomes)
@@ -262,8 +290,10 @@ class Multivariate(Model):
     def convergence_(self) -> Convergence:
         return self._dependence.convergence
 
-    def summary(self, level: float = 0.95) -> Sections:
+    def summary(self, level: float = 0.95) -> "Sections":
         """The correlations and each margin, with intervals from the joint fit. Print it."""
+        from trams.display.joint_summary import joint_summary
+
         dependence = self._dependence
         at_means = self._correlations(np.eye(dependence.coefficients.shape[1], 1), level)
         errors = np.sqrt(
@@ -271,7 +301,7 @@ class Multivariate(Model):
         )
         coefficients = results.wald_table(self.correlation_coef_, errors, level)
         margins = {name: own.summary(level) for name, own in self.margins_.items()}
-        return joint_summary(dependence, at_means.set_index("pair"), coefficients, margins, level)
+        return joint_summary(dependence, at_means.set_index("pair"), coefficients, margins)
 
     def _options(self) -> dict[str, Any]:
         return super()._options() | {"margins": clone(self).margins}

@@ -107,16 +107,20 @@ class RandomEffects:
         return [own.name for own, factor in pairs if np.abs(factor.diagonal()).min() < _NEGLIGIBLE]
 
     @property
-    def is_at_edge(self) -> Bools:
-        """For each of the `values`: an sd of 0, its correlations, and a correlation of ±1."""
+    def vanishes(self) -> Bools:
+        """For each of the `values`, whether it is an sd of 0 or one of its correlations."""
         found = []
         for design, factor in zip(self.designs, self.factors(), strict=True):
             spreads = np.linalg.norm(design.whitening.T @ factor, axis=1)
             vanishes = spreads < _NEGLIGIBLE * np.linalg.norm(design.whitening, axis=0)
             line, column = _entries(design)
-            found.append((vanishes[line] | vanishes[column], line != column))
-        vanishes, is_correlation = np.hstack(found)
-        return vanishes | (is_correlation & (np.abs(self.values) > 1 - 1e-7))
+            found.append(vanishes[line] | vanishes[column])
+        return np.concatenate(found)
+
+    @property
+    def is_at_edge(self) -> Bools:
+        is_correlation = np.array([name.startswith("cor(") for name in self.names])
+        return self.vanishes | (is_correlation & (np.abs(self.values) > 1 - 1e-7))
 
     def variables(self, effects: str = "predictive") -> list[str]:
         """Those that predictions read."""
@@ -157,6 +161,29 @@ class RandomEffects:
         return replace(
             distribution, shift=distribution.shift / total, scale=distribution.scale / total
         )
+
+    def drawn(self, table: Table, size: int, rng: np.random.Generator) -> Floats:
+        """(rows, size): what the effects add to h, with one draw for all rows of a group."""
+        variables = self.variables()
+        rows = np.flatnonzero(table.complete(variables))
+        part, moves = table.take(variables, rows), np.full((len(table), size), np.nan)
+        moves[rows] = 0
+        for design, factor, (means, covariances) in zip(
+            self.designs, self.factors(), self.moments, strict=True
+        ):
+            grouping = design.grouping(part)
+            known = design.known(part)[np.unique(grouping.codes, return_index=True)[1]]
+            effects = rng.standard_normal((len(known), len(factor), size))
+            own = np.flatnonzero((known >= 0) & (self.effects != "marginal"))
+            variances, axes = np.linalg.eigh(covariances[known[own]])
+            roots = (
+                axes * np.sqrt(np.maximum(variances, 0))[:, None] * (self.effects == "predictive")
+            )
+            effects[own] = means[known[own], :, None] + roots @ effects[own]
+            moves[rows] += np.einsum(
+                "ji,ijk->ik", factor.T @ grouping.columns, effects[grouping.codes]
+            )
+        return moves
 
     def check(self) -> None:
         shapes = [(len(own.levels), len(own.names)) for own in self.designs]

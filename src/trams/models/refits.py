@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from trams.core.arrays import Ints
-from trams.core.errors import InputError
+from trams.core.errors import NotTrainingRowsError
 from trams.data.columns import as_labels, is_missing
 from trams.data.rows import Rows, beside
 from trams.data.table import Table
@@ -39,16 +39,13 @@ def check_training_rows(fitted: Fitted, rows: Rows) -> None:
     elif not np.isclose(log_likelihood(fitted, rows), evidence.loglik, rtol=1e-8, atol=1e-6):
         problem = "Its values or weights differ"
     if problem:
-        raise InputError(f"data must be the rows that the model was fitted to. {problem}.")
+        raise NotTrainingRowsError(
+            f"data must be the rows that the model was fitted to. {problem}."
+        )
 
 
 def optimum_of(fitted: Fitted, rows: Rows) -> Optimum:
     information, spec = evidence_of(fitted).information, fitted.spec
-    if evidence_of(fitted).is_margin:
-        raise InputError(
-            "This model is a margin of a joint fit, so it cannot be refitted alone. Use Wald's "
-            "tests and intervals."
-        )
     sample = replace(fitted.sample(rows), weights=working_weights(rows.weights, spec.weight_type))
     return Optimum(
         fitted.likelihood(sample, is_penalised=True),

@@ -78,7 +78,7 @@ def component_table(fitted: Fitted, random: RandomEffects, level: float) -> pd.D
     slopes = np.where(is_sd, values, 1 - values**2)
     ends = wald_table(pd.Series(scaled), errors / slopes, level)[["lower", "upper"]].to_numpy().T
     lower, upper = np.where(is_sd, np.exp(ends), np.tanh(ends))
-    values = np.where(random.is_at_edge & is_sd, 0.0, values)
+    values = np.where(random.vanishes, 0.0, values)
     columns = {"estimate": values, "se": errors, "lower": lower, "upper": upper}
     return pd.DataFrame(columns, random.names)
 

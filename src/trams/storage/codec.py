@@ -9,10 +9,12 @@ import dataclasses
 import importlib
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+
+from trams.storage.field_types import check_fields
 
 _RECORDS = {
     "core.axes": ["Axis"],
@@ -51,11 +53,11 @@ _RECORDS = {
     "learners.standardised": ["Standardised"],
     "learners.tree": ["TransformationTree"],
     "learners.trees": ["Trees"],
-    "models.base": ["Columns"],
     "models.competing": ["CompetingRisks"],
     "models.coordinates": ["Coordinates"],
     "models.fitted": ["Evidence", "Fitted", "LikelihoodRatio"],
     "models.joint_fitting": ["Dependence"],
+    "models.model": ["Columns"],
     "models.multivariate": ["Multivariate"],
     "models.named": [
         *("BoxCox", "Colr", "Coxph", "Lehmann", "Lm", "Polr", "Survreg", "TransformationModel")
@@ -115,7 +117,9 @@ def decode(node: Any, read: Callable[[int], bytes]) -> Any:
         case {"array": number}:
             return _bytes_array(read(number))
         case {"record": tag, "fields": fields}:
-            return _type(tag)(**_each(decode, fields, read))
+            values = _each(decode, fields, read)
+            check_fields(_type(tag), values)
+            return _type(tag)(**values)
         case {"estimator": tag, "options": options, "state": state}:
             estimator = _type(tag)(**_each(decode, options, read))
             if state is not None:  # else it is the template of an ensemble
@@ -124,6 +128,15 @@ def decode(node: Any, read: Callable[[int], bytes]) -> Any:
         case dict():
             raise ValueError("it holds an unknown kind of entry")
     return node
+
+
+def records(node: Any, tag: str) -> Iterator[dict[str, Any]]:
+    """The fields, still encoded, of every such record."""
+    if isinstance(node, dict) and node.get("record") == tag:
+        yield node["fields"]
+    for child in node.values() if isinstance(node, dict) else node:
+        if isinstance(child, dict | list):
+            yield from records(child, tag)
 
 
 def _each(convert: Callable[[Any, Any], Any], named: dict[str, Any], parts: Any) -> dict[str, Any]:

@@ -7,14 +7,18 @@ import os
 import zipfile
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from trams import __version__
-from trams.core.errors import MissingExtraError, ModelFileError
-from trams.storage.atomic import write_atomically
-from trams.storage.codec import decode, encode
+from trams.core.errors import InputError, MissingExtraError, ModelFileError
+from trams.data.atomic import write_atomically
+from trams.data.expressions import parse
+from trams.storage.codec import decode, encode, records
 
 FORMAT_VERSION = 2
 MOST_BYTES = 4 * 2**30  # unpacked
@@ -60,6 +64,17 @@ def _check_size(sizes: dict[str, int], path: str | os.PathLike[str]) -> None:
         )
 
 
+def _try_out(model: Any, manifest: Any) -> None:
+    """Predict a made-up row, so that parts that do not fit together are found now."""
+    row: dict[str, Any] = {name: [1.0] for name in model._columns.variables}
+    for factor in records(manifest, "Factor"):
+        variables, levels = parse(factor["source"]).variables, decode(factor["levels"], bytes)
+        if levels and len(variables) == 1:
+            row[variables[0]] = [levels[-1]]
+    with suppress(InputError), np.errstate(divide="raise"):  # the row may be none that it takes
+        model.predict(row or np.ones((1, 0)))
+
+
 def load(path: str | os.PathLike[str], modules: Mapping[str, Any] | None = None) -> Any:
     """Open a model that `save` wrote. No code from the file is ever run.
 
@@ -85,12 +100,14 @@ def load(path: str | os.PathLike[str], modules: Mapping[str, Any] | None = None)
             # Each part is read once, so that the size limit bounds the memory.
             model = decode(manifest["model"], cache(lambda n: archive.read(f"parts/{n}")))
             model._attach(modules or {})
+            if b'"Trained"' not in archive.read(_MANIFEST):  # a network checks its own weights
+                _try_out(model, manifest)
             return model
     except (ModelFileError, MissingExtraError):
         raise
     except (
         *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-        *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
+        *(ValueError, TypeError, LookupError, AttributeError, AssertionError, ArithmeticError),
     ) as error:
         raise ModelFileError(
             f"{path} is not a trams model, or is damaged or cut short: {error}"

@@ -74,7 +74,7 @@ class Curvature:
         # (groups, width, width): upper triangular, and its square is each block's inverse.
         self.roots = blocks**-0.5 if width == 1 else np.linalg.inv(np.linalg.cholesky(blocks)).mT
         self._inverses = self.roots @ self.roots.mT
-        self.log_determinant = -2 * float(np.log(self.roots.diagonal(0, 1, 2)).sum())
+        self.log_rest = 0.0  # the part of the log-determinant that is not the blocks'
         if layout.is_crossed:
             whole = spread_out(loadings, layout.places, layout.size)
             rest = whole.tocsr()[n_first:]
@@ -83,7 +83,7 @@ class Curvature:
             self._link = bsr_array((self._inverses, steps[:-1], steps)).tocsr() @ crossing[:n_first]
             schur = (crossing[n_first:] - crossing[:n_first].T @ self._link).toarray()
             self._schur = scipy.linalg.cho_factor(schur + np.eye(len(schur)), check_finite=False)
-            self.log_determinant += 2 * float(np.log(self._schur[0].diagonal()).sum())
+            self.log_rest = 2 * float(np.log(self._schur[0].diagonal()).sum())
 
     def solve(self, right: Floats) -> Floats:
         layout = self._layout

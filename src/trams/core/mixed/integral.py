@@ -4,7 +4,7 @@ The nodes sit at the effects' mode and follow the curvature there; a single node
 approximation. The gradient follows the nodes' moves too, so it is exact for any number of them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -29,12 +29,32 @@ def _grid(n_nodes: int, width: int) -> tuple[Floats, Floats]:
 
 @dataclass(frozen=True)
 class Laplace:
-    """`factor` is L. Its free entries follow the other parameters in every result."""
+    """`factor` is L, whose free entries follow the other parameters in every result.
+
+    The weights of `dense` act inside the integral, and those of the groups, `outer`, outside it.
+    """
 
     layout: Layout
     dense: DenseTerms
     factor: Floats
     mode: Mode
+    outer: Floats
+
+    @cached_property
+    def _weighted(self) -> DenseTerms:
+        return replace(self.dense, weights=self.dense.weights * self.outer[self.layout.groups])
+
+    @property
+    def _log_volume(self) -> float:
+        """Of the nodes' spread, with the Jacobian of the response's axis."""
+        curvature = self.mode.curvature
+        by_group = np.log(curvature.roots.diagonal(0, 1, 2)).sum(axis=1)
+        return float(self.outer @ by_group - curvature.log_rest / 2 + self.dense.log_jacobian)
+
+    @cached_property
+    def _by_effect(self) -> Floats:
+        own = self.outer.repeat(self.layout.width)
+        return np.pad(own, (0, self.layout.size - len(own)), constant_values=1)
 
     @cached_property
     def loadings(self) -> Floats:
@@ -43,8 +63,8 @@ class Laplace:
     @property
     def value(self) -> float:
         mode = self.mode
-        joint = self.dense.weights @ mode.terms.value - mode.effects @ mode.effects / 2
-        return float(joint - mode.curvature.log_determinant / 2 + self.dense.log_jacobian)
+        joint = self._weighted.weights @ mode.terms.value - self._by_effect @ mode.effects**2 / 2
+        return float(joint) + self._log_volume
 
     def moments(self) -> list[tuple[Floats, Floats]]:
         """For each grouping, the means and covariances of its groups' u, given their rows."""
@@ -93,7 +113,7 @@ class Laplace:
         return np.hstack([row_scores(terms, self.dense.by_h, self.dense.by_rise).T, by_factor])
 
     def gradient(self) -> Floats:
-        (terms, by_factor), dense = self._derivatives, self.dense
+        (terms, by_factor), dense = self._derivatives, self._weighted
         gradient = dense.by_h @ (dense.weights * terms.d_h)
         gradient[: len(dense.by_rise)] += dense.by_rise @ (dense.weights * terms.d_r)
         return np.r_[gradient, dense.weights @ by_factor]
@@ -106,7 +126,8 @@ class Laplace:
         )
         weighted = dense.weights[:, None] * self.loadings
         crossing = spread_out(weighted, self.layout.places, self.layout.size) @ mixed.T
-        hessian = dense.summed(terms)[1] + crossing.T @ self.mode.curvature.solve(crossing)
+        carried = (crossing.T * self._by_effect) @ self.mode.curvature.solve(crossing)
+        hessian = self._weighted.summed(terms)[1] + carried
         return np.pad(hessian, (0, int(self.layout.pattern.sum())))
 
 
@@ -140,12 +161,11 @@ class Quadrature(Laplace):
             empty = (shares == 0)[self.layout.groups]
             for own in self._terms:
                 own[empty] = 0
-        return shares, float(totals.sum())
+        return shares, float(self.outer @ totals[:, 0])
 
     @property
     def value(self) -> float:
-        spread = self.mode.curvature.log_determinant / 2
-        return self._posterior[1] - spread + self.dense.log_jacobian
+        return self._posterior[1] + self._log_volume
 
     def moments(self) -> list[tuple[Floats, Floats]]:
         shares = self._posterior[0][:, :, None]
@@ -192,7 +212,8 @@ class Quadrature(Laplace):
 
     def hessian(self) -> Floats:
         """Louis's: the mean of the Hessians at the nodes, plus the variance of the scores."""
-        dense, layout, shares = self.dense, self.layout, self._posterior[0][:, :, None]
+        dense, layout, shares = self._weighted, self.layout, self._posterior[0][:, :, None]
+        weighted = shares * self.outer[:, None, None]
         terms, (line, column) = self._terms, np.nonzero(layout.pattern)
         columns = dense.weights[:, None] * layout.columns[:, line]
         crossing = dense.by_h @ (columns * self._times_effects(terms.d_hh)[:, column])
@@ -201,12 +222,12 @@ class Quadrature(Laplace):
         among, effects = np.empty((len(line), len(line))), self._nodes[:, :, column]
         for j in range(layout.width):
             bends = self._by_node(terms.d_hh, layout.columns * layout.columns[:, [j]])[:, :, line]
-            own = (shares * effects)[:, :, line == j]
+            own = (weighted * effects)[:, :, line == j]
             among[line == j] = np.tensordot(own, bends * effects, ((0, 1), (0, 1)))
         scores = self._by_node(terms.d_h, dense.by_h.T)
         scores[:, :, : len(by_rise)] += self._by_node(terms.d_r, dense.by_rise.T)
         scores = np.concatenate([scores, self._pulls[:, :, line] * effects], axis=2)
-        scores = (scores - shares.mT @ scores) * np.sqrt(shares)
+        scores = (scores - shares.mT @ scores) * np.sqrt(weighted)
         scores = scores.reshape(-1, scores.shape[2])
         means = np.block([[dense.summed(self._means)[1], crossing], [crossing.T, among]])
         return means + scores.T @ scores

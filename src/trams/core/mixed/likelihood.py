@@ -25,11 +25,19 @@ class _Part:
     def __init__(self, predictor: Predictor, sample: Sample, rows: Ints) -> None:
         self.rows, self._likelihood = rows, Likelihood(predictor, sample.take(rows))
         self._layout: Layout | None = None
+        own = self._likelihood.sample
+        grouping, self._weighs_groups = own.covariates.groupings[0], False
+        firsts = np.unique(grouping.codes, return_index=True)[1]
+        self._outer: Floats = np.ones(len(firsts))
+        if grouping.is_weighted and own.weights is not None:
+            self._outer, self._weighs_groups = own.weights[firsts], True
 
     @np.errstate(all="ignore")
     def integral(self, params: Floats, n_nodes: int) -> Laplace:
         size = self._likelihood.predictor.n_params
         dense = DenseTerms.of(self._likelihood, params[:size])
+        if self._weighs_groups:
+            dense = replace(dense, weights=dense.signs)
         if self._layout is None:
             self._layout = Layout(self._likelihood.sample.covariates.groupings, dense.rows)
             self._effects: Floats = np.zeros(self._layout.size)
@@ -41,8 +49,8 @@ class _Part:
             mode = find_mode(layout, dense, layout.columns @ factor, 0 * self._effects)
         self._effects = mode.effects
         if n_nodes == 1:
-            return Laplace(layout, dense, factor, mode)
-        return Quadrature(layout, dense, factor, mode, n_nodes)
+            return Laplace(layout, dense, factor, mode, self._outer)
+        return Quadrature(layout, dense, factor, mode, self._outer, n_nodes)
 
 
 class MixedLikelihood(Likelihood):

@@ -2,10 +2,9 @@
 
 import csv
 import io
-import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -15,15 +14,15 @@ import numpy as np
 import pandas as pd
 from bs4.dammit import UnicodeDammit
 
-from trams.core.errors import InputError, check_choice
-from trams.data import limits
-from trams.data.cells import MISSING, possible_marks, tidy, values_of
-from trams.data.table import FILE_INDEX
+from trams.core.errors import InputError
+from trams.data.reading.cells import MISSING, possible_marks, tidy, values_of
+from trams.data.reading.request import Request
+from trams.data.table import LINE_INDEX
 
 _ENCODINGS = ["utf-8", "cp1252", "latin-1"]  # without a byte-order mark, the first that fits
 _SEPARATORS = "\t;,|"
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
-_HEAD = 200  # records that are searched for the header
+HEAD = 200  # records that are searched for the header
 
 
 @dataclass(frozen=True)
@@ -34,34 +33,24 @@ class _Layout:
     head: list[list[str]]  # the first records below the header
 
 
-def read_text_table(
-    path: str | os.PathLike[str],
-    *,
-    wanted: Collection[str] = (),
-    as_text: Collection[str] = (),
-    encoding: str | None = None,
-    decimal: str | None = None,
-    keep_empty_rows: bool = False,
-) -> pd.DataFrame:
-    """The table in a file, indexed by line number.
+def read_delimited(request: Request) -> pd.DataFrame:
+    return table_in(_text_of(request.path, request.encoding), request, _SEPARATORS)
 
-    `wanted` names columns that the caller needs. They tell the header from a title above it, and
-    match in any letter case. The cells of `as_text` columns are never turned into numbers.
-    """
-    if decimal is not None:
-        check_choice("decimal mark", decimal, (".", ","))
-    text = _text_of(Path(path), encoding)
+
+def table_in(text: str, request: Request, separators: str) -> pd.DataFrame:
+    """Indexed by line number."""
     try:
-        layout = _find_layout(text, wanted, path)
-        cells = _read_cells(text, layout, as_text, keep_empty_rows, path)
+        layout = _find_layout(text, request, separators)
+        cells = _read_cells(text, layout, request)
     except (csv.Error, pd.errors.ParserError) as error:
-        raise InputError(f"Cannot read {path} as a table: {error}. Is a quote unclosed?") from None
-    _refuse_totals(cells, path)
-    return _interpreted(cells, layout, as_text, decimal)
+        raise InputError(
+            f"Cannot read {request.path} as a table: {error}. Is a quote unclosed?"
+        ) from None
+    _refuse_totals(cells, request.path)
+    return _interpreted(cells, layout, request)
 
 
 def _text_of(path: Path, encoding: str | None) -> str:
-    limits.check_limit(f"bytes in {path}", path.stat().st_size, limits.FILE_BYTES)
     content = path.read_bytes()
     if len(content) < 4:  # no more than a byte-order mark
         return ""
@@ -74,7 +63,9 @@ def _text_of(path: Path, encoding: str | None) -> str:
     except (UnicodeError, LookupError) as error:
         raise InputError(f"Cannot read {path} with the encoding {encoding!r}: {error}.") from None
     if len(re.findall(r"[\x01-\x08]", text[:4096])) > 3:
-        raise InputError(f"{path} is not text. Save the table as CSV.")
+        raise InputError(
+            f"{path} is not text. If it is a spreadsheet or the like, give it its usual ending."
+        )
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
 
 
@@ -85,25 +76,27 @@ def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
         yield reader.line_num, record
 
 
-def _find_layout(text: str, wanted: Collection[str], path: Any) -> _Layout:
+def _find_layout(text: str, request: Request, separators: str) -> _Layout:
     """The header is the record with the most wanted names; failing that, the first full one."""
+    path = request.path
     if not text or text.isspace():
         raise InputError(f"{path} is empty.")
-    by_lowercase = {tidy(name).lower(): name for name in wanted}
-    lines = text[: 2**22].split("\n", 2 * _HEAD)
-    start = "\n".join(lines[:-1] if len(lines) > 2 * _HEAD else lines)
+    lines = text[: 2**22].split("\n", 2 * HEAD)
+    start = "\n".join(lines[:-1] if len(lines) > 2 * HEAD else lines)
     candidates = []
-    for separator in _SEPARATORS:
+    for separator in separators:
         head = [
             (line, [tidy(cell) for cell in record])
-            for line, record in islice(_records(start, separator), _HEAD)
+            for line, record in islice(_records(start, separator), HEAD)
         ]
         head = [(line, record) for line, record in head if any(record)]
         usual = Counter(len(record) for _, record in head).most_common(1)
         for position, (_, record) in enumerate(head):
-            found = len(by_lowercase.keys() & {cell.lower() for cell in record})
+            found = request.count_wanted(record)
             is_full = 1 < usual[0][0] < 2 * sum(map(bool, record))
             candidates.append(((found, is_full, len(record) > 1), separator, head, position))
+    if not candidates:
+        raise InputError(f"{path} is empty.")
     _, separator, head, position = max(candidates, key=lambda candidate: candidate[0])
     line, header = head[position]
     above = [record for _, record in head[:position] if len(record) == len(header) > 2]
@@ -112,28 +105,19 @@ def _find_layout(text: str, wanted: Collection[str], path: Any) -> _Layout:
             f"The wanted columns are named on line {line} of {path}, below other rows of data. "
             "Give the file one table with one header."
         )
-    if (
-        len(header) == 1
-        and len(header[0].split()) > 1
-        and not by_lowercase.keys() & {header[0].lower()}
-    ):
+    if len(header) == 1 and len(header[0].split()) > 1 and not request.count_wanted(header):
         raise InputError(
             f"{path} has one column. Separate its cells by commas, semicolons or tabs."
         )
-    header = [
-        name if by_lowercase.get(name.lower(), name) in header or name in wanted
-        else by_lowercase[name.lower()]
-        for name in header
-    ]  # fmt: skip
+    header = request.as_wanted(header)
     return _Layout(separator, header, line, [record for _, record in head[position + 1 :]])
 
 
-def _read_cells(
-    text: str, layout: _Layout, as_text: Collection[str], keep_empty_rows: bool, path: Any
-) -> pd.DataFrame:
+def _read_cells(text: str, layout: _Layout, request: Request) -> pd.DataFrame:
     """Columns by position: floats where pandas may be trusted with them, and else text."""
     *_, body = (text + "\n").split("\n", layout.header_line)
     body, width = body.rstrip("\n "), len(layout.header)
+    path, as_text = request.path, {*request.as_text, *request.as_codes}
     kinds = {
         position: object
         for position, name in enumerate(layout.header)
@@ -156,7 +140,7 @@ def _read_cells(
     first = layout.header_line + 1
     if '"' not in body and _all_lines_are_full(body, layout.separator, width):
         cells = parsed(width)
-        return cells.set_axis(pd.RangeIndex(first, first + len(cells), name=FILE_INDEX))
+        return cells.set_axis(pd.RangeIndex(first, first + len(cells), name=LINE_INDEX))
     lines, kept, widest, last = [], [], width, 0
     for line, record in _records(body, layout.separator):
         is_empty = not any(map(str.strip, record))
@@ -174,11 +158,11 @@ def _read_cells(
             )
         last = line
         lines.append(first + line - 1)
-        kept.append(not is_empty or (keep_empty_rows and max(len(record), 1) >= width))
+        kept.append(not is_empty or (request.keep_empty_rows and max(len(record), 1) >= width))
         widest = max(widest, len(record))
     if not any(kept):
         raise InputError(f"{path} has no rows below its header on line {first - 1}.")
-    return parsed(widest).set_axis(pd.Index(lines, name=FILE_INDEX)).loc[kept]
+    return parsed(widest).set_axis(pd.Index(lines, name=LINE_INDEX)).loc[kept]
 
 
 def _count_numbers(cells: list[str]) -> int:
@@ -213,9 +197,7 @@ def _all_lines_are_full(body: str, separator: str, width: int) -> bool:
     )
 
 
-def _interpreted(
-    cells: pd.DataFrame, layout: _Layout, as_text: Collection[str], decimal: str | None
-) -> pd.DataFrame:
+def _interpreted(cells: pd.DataFrame, layout: _Layout, request: Request) -> pd.DataFrame:
     named = {position: name for position, name in enumerate(layout.header) if name}
     columns: dict[int, Any] = {position: cells[position] for position in named}
     texts = {
@@ -226,12 +208,14 @@ def _interpreted(
     marks = {position: possible_marks(distinct) for position, (_, distinct) in texts.items()}
     shown = {min(found) for found in marks.values() if len(found) == 1}
     shown |= {"."} if len(texts) < len(columns) else set()
-    file_mark = decimal or (shown.pop() if len(shown) == 1 else None)
+    file_mark = request.decimal or (shown.pop() if len(shown) == 1 else None)
     for position, (codes, distinct) in texts.items():
         # Between commas a point is a decimal point, unless the file shows otherwise.
         plain = layout.separator == "," and not any("," in cell for cell in distinct)
         values = values_of(distinct, marks[position], file_mark or ("." if plain else None))
-        if values is None or named[position] in as_text:
+        name = named[position]
+        would_merge = name in request.as_codes and len(pd.Series(values).unique()) < len(distinct)
+        if values is None or name in request.as_text or would_merge:
             values = np.array(distinct, dtype=object)
         elif (
             values.dtype.kind == "f" and ((values == np.rint(values)) & (abs(values) < 2**53)).all()
