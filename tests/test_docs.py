@@ -1,5 +1,6 @@
 import re
 import runpy
+import shlex
 import shutil
 from pathlib import Path
 
@@ -26,6 +27,20 @@ def test_examples_run(page, tmp_path, monkeypatch):
     exec("\n".join(examples(page)), names)
     table = next(own for own in names.values() if isinstance(own, pd.DataFrame))
     assert np.isfinite(names["model"].score(table))
+
+
+def commands(page):
+    return re.findall(r"^trams (.*)", page.read_text("utf-8"), re.MULTILINE)
+
+
+@pytest.mark.parametrize("name", ["quickstart.md", "command-line.md"])
+def test_commands_run(name, run):
+    shutil.copytree(DATA, "examples/data")
+    lines = commands(ROOT / "docs" / name)
+    assert lines
+    for line in lines:
+        output = run(*shlex.split(line))
+        assert not str(output).startswith(("Error", "2")), line
 
 
 @pytest.mark.parametrize(("name", "line"), [("trial", "0.6435  0.4790"), ("bmi", "0.0922")])

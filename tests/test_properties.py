@@ -16,7 +16,7 @@ from trams.storage import model_file
 
 DATA = simulated(60, seed=4)
 MODELS = [trams.Lm, trams.BoxCox, trams.Colr, trams.Coxph, trams.Lehmann, trams.Polr, trams.Survreg]
-many = settings(max_examples=int(__import__("os").environ.get("N", 150)))
+many = settings(max_examples=200)
 
 
 def check_valid(model, table):

@@ -21,7 +21,7 @@ class Domain:
     """
 
     kind: str
-    levels: tuple[Any, ...] = ()
+    levels: tuple[str | float, ...] = ()
     lowest: float = -math.inf
     highest: float = math.inf
     causes: tuple[Any, ...] = ()  # of competing events

@@ -36,7 +36,7 @@ class Factor:
     """
 
     source: str
-    levels: tuple[Any, ...] | None = None
+    levels: tuple[str | float, ...] | None = None
     full: tuple[str, ...] = ()
     reduced: tuple[str, ...] | None = None  # None unless the full columns sum to one
     coding: Floats | int = 0

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(eq=False, repr=False)
-class _Penalised(Learner):
+class PenalisedModel(Learner):
     """Options of the penalised models.
 
     Parameters
@@ -165,20 +165,20 @@ def _normal(term: Term) -> frozenset[str]:
     return frozenset(parse(source).text for source in term)
 
 
-class Lasso(_Penalised):
+class Lasso(PenalisedModel):
     """A model whose penalised coefficients are shrunk, and many of them to 0."""
 
     _l1_ratio = 1.0
 
 
-class Ridge(_Penalised):
+class Ridge(PenalisedModel):
     """A model whose penalised coefficients are all shrunk, and none to 0."""
 
     _l1_ratio = 0.0
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ElasticNet(_Penalised):
+class ElasticNet(PenalisedModel):
     """Between the two: `l1_ratio` is the lasso's share of the penalty."""
 
     l1_ratio: float = 0.5

@@ -71,7 +71,7 @@ def _try_out(model: Any, manifest: Any) -> None:
         variables, levels = parse(factor["source"]).variables, decode(factor["levels"], bytes)
         if levels and len(variables) == 1:
             row[variables[0]] = [levels[-1]]
-    with suppress(InputError), np.errstate(divide="raise"):  # the row may be none that it takes
+    with suppress(InputError):  # the row may be none that it takes
         model.predict(row or np.ones((1, 0)))
 
 
@@ -83,7 +83,7 @@ def load(path: str | os.PathLike[str], modules: Mapping[str, Any] | None = None)
     _check_size({"": Path(path).stat().st_size}, path)
     content = Path(path).read_bytes()
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive, np.errstate(divide="raise"):
             _check_size({member.filename: member.file_size for member in archive.infolist()}, path)
             manifest = json.loads(archive.read(_MANIFEST))
             if manifest["format"] != "trams":
