@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option
 
 from trams.cli import options
+from trams.cli.cluster import partitions_in, working_on
 from trams.cli.estimators import LEARNERS, MODELS, columns_of, estimator_of
 from trams.cli.files import check_target, format_of, read_rows, write
 from trams.cli.options import Text
@@ -90,6 +91,7 @@ def fit(
     ] = None,
     seed: options.Seed = None,
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     table: options.TableName = None,
     encoding: options.Encoding = None,
     decimal: options.Decimal = None,
@@ -107,6 +109,7 @@ def fit(
       trams fit trial.csv "Surv(time, cause) ~ arm" -m coxph --censored 0
       trams fit trial.csv "Surv(time, event) ~ age + scan" -m dctm --ensemble 10
     """
+    from trams.data.formula import parse_formula
     from trams.display.exports import summary_as
     from trams.models.estimator import LinearEstimator
 
@@ -128,8 +131,16 @@ def fit(
     if groups and weight_type != "sampling" and is_named:
         raise InputError("--groups clusters sandwich errors, so it needs --weight-type sampling.")
     named, codes = columns_of(estimator)
-    rows = read_rows(context.params, [*named, weights, groups, by], as_codes=[*codes, groups])
-    estimator.fit(rows, sample_weight=weights, groups=groups)
+    if file.is_dir() and is_named and not parse_formula(formulas[0]).random:
+        if report:
+            raise InputError(
+                "A report needs the rows in memory. Run `trams report --validate` on a sample."
+            )
+        rows = partitions_in(file)
+    else:
+        rows = read_rows(context.params, [*named, weights, groups, by], as_codes=[*codes, groups])
+    with working_on(scheduler):
+        estimator.fit(rows, sample_weight=weights, groups=groups)
     summary = summary_as(form, estimator._summary_at(level))
     if save:
         estimator.save(save)

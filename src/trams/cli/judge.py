@@ -8,6 +8,7 @@ from typer import Argument, Context, Option
 
 import trams
 from trams.cli import options
+from trams.cli.cluster import partitions_in, working_on
 from trams.cli.estimators import MODELS, columns_of, estimator_of
 from trams.cli.files import check_target, format_of, load_model, read_for, read_rows, write_table
 from trams.core.errors import InputError
@@ -35,6 +36,7 @@ def evaluate(
     ] = None,
     groups: options.Groups = None,
     effects: options.Effects = None,
+    scheduler: options.Scheduler = None,
     output: options.Output = None,
     form: options.Format = None,
     table: options.TableName = None,
@@ -50,8 +52,10 @@ def evaluate(
       trams evaluate cox.trams validation.csv --scores integrated_brier_score --format json
     """
     form, estimator = format_of(form, output, "text", file, model), load_model(model, effects)
-    data, at = read_for(estimator, context.params, groups), options.to_numbers(times, "--times")
-    found = trams.evaluate(estimator, data, scores=options.listed(scores), times=at, groups=groups)
+    names, at = options.listed(scores), options.to_numbers(times, "--times")
+    data = partitions_in(file) if file.is_dir() else read_for(estimator, context.params, groups)
+    with working_on(scheduler):
+        found = trams.evaluate(estimator, data, scores=names, times=at, groups=groups)
     write_table(found.reset_index(), form, output)
 
 
@@ -76,6 +80,7 @@ def compare(
     scores: options.Scores = None,
     seed: options.Seed = None,
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     output: options.Output = None,
     form: options.Format = None,
     table: options.TableName = None,
@@ -98,15 +103,16 @@ def compare(
     estimators = {text: _estimator(context, text, formula) for text in models}
     named, codes = columns_of(*estimators.values())
     data = read_rows(context.params, [*named, groups], as_codes=[*codes, groups])
-    found = trams.compare(
-        estimators,
-        data,
-        cv=folds,
-        groups=groups,
-        scores=options.listed(scores),
-        n_jobs=jobs,
-        random_state=seed or 0,
-    )
+    with working_on(scheduler):
+        found = trams.compare(
+            estimators,
+            data,
+            cv=folds,
+            groups=groups,
+            scores=options.listed(scores),
+            n_jobs=jobs,
+            random_state=seed or 0,
+        )
     write_table(found.reset_index(), form, output)
 
 

@@ -51,6 +51,7 @@ Effects = Annotated[
     Text,
     Option(metavar="NAME", help="For a mixed model: predictive, conditional, marginal or zero."),
 ]
+Scheduler = Annotated[Text, Option(metavar="ADDRESS", help="A Dask scheduler to work on.")]
 Seed = Annotated[int | None, Option(help="Of all that is random; 0 if left out.")]
 Jobs = Annotated[int | None, Option(help="Workers; -1 for all cores.")]
 

@@ -1,11 +1,13 @@
 """`trams predict` and `trams simulate`."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, Any
 
 from typer import Context, Option
 
 from trams.cli import options
+from trams.cli.cluster import partitions_in, working_on, write_partitions
 from trams.cli.files import format_of, load_model, read_for, with_kept, write_table
 from trams.cli.options import to_number
 from trams.core.errors import InputError
@@ -38,6 +40,7 @@ def predict(
     ] = None,
     effects: options.Effects = None,
     keep: options.Keep = None,
+    scheduler: options.Scheduler = None,
     output: options.Output = None,
     form: options.Format = None,
     table: options.TableName = None,
@@ -56,8 +59,11 @@ def predict(
       trams predict causes.trams patients.csv --incidence 60,120
     """
     import numpy as np
-    import pandas as pd
 
+    from trams.models.partitioned.prediction import by_partition
+
+    if file.is_dir() and (output is None or output.exists() or output.suffix or form or paths):
+        raise InputError("A folder's predictions go to a new folder, as Parquet. Name it with -o.")
     form, estimator = format_of(form, output, "csv", file, model), load_model(model, effects)
     if interval is not None and (paths or not hasattr(estimator, "predict_interval")):
         raise InputError("--interval needs a model from `trams fit --conformal`. Use --quantile.")
@@ -67,25 +73,46 @@ def predict(
             "--outcome is for a model of several outcomes, and --paths for one of one."
         )
     keep = list(dict.fromkeys([*filter(None, [paths]), *(keep or ())]))
-    data = read_for(estimator, context.params, keep=keep)
+    asked = dict(context.params)
+    with working_on(scheduler):
+        if output and file.is_dir():
+            of_part = partial(_of_partition, asked=asked, keep=keep)
+            write_partitions(by_partition(estimator, partitions_in(file), of_part), output)
+            return
+        data = read_for(estimator, asked, keep=keep)
+        results = _results(estimator, data, asked)
+    rows = np.flatnonzero(~data[paths].duplicated()) if paths else np.arange(len(data))
+    write_table(with_kept(results, rows, data, keep), form, output)
+
+
+def _of_partition(estimator: Any, part: Any, asked: dict[str, Any], keep: list[str]) -> Any:
+    import numpy as np
+
+    results = _results(estimator, part, asked).astype({"extrapolated": "string"})
+    return with_kept(results, np.arange(len(part)), part, keep).drop(columns="row")
+
+
+def _results(estimator: Any, data: Any, asked: dict[str, Any]) -> Any:
+    import numpy as np
+    import pandas as pd
+
+    paths, outcome, interval = asked["paths"], asked["outcome"], asked["interval"]
     found = estimator.predict_path(data, paths) if paths else estimator.predict_distribution(data)
     by_prefix = {"": found}
-    if is_joint:
+    if hasattr(found, "marginal"):
         by_prefix = {
             f"{name}: ": found.marginal(name) for name in ([outcome] if outcome else found.names)
         }
     columns, beyond = {}, np.full(len(found), "", dtype=object)
     for prefix, distribution in by_prefix.items():
-        for name, values, flags in _predictions(distribution, context.params):
+        for name, values, flags in _predictions(distribution, asked):
             columns[prefix + name] = values
             beyond[flags] += f"{prefix}{name} "
     if interval is not None:
         columns |= (
             estimator.predict_interval(data, interval).reset_index(drop=True).to_dict("series")
         )
-    results = pd.DataFrame(columns | {"extrapolated": [names.strip() for names in beyond]})
-    rows = np.flatnonzero(~data[paths].duplicated()) if paths else np.arange(len(data))
-    write_table(with_kept(results, rows, data, keep), form, output)
+    return pd.DataFrame(columns | {"extrapolated": [names.strip() for names in beyond]})
 
 
 def _predictions(distribution: Any, asked: dict[str, Any]) -> Iterator[tuple[str, Any, Any]]:

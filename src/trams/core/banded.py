@@ -4,6 +4,7 @@ The band belongs to θ, where strata do not touch each other and cut-points touc
 neighbours. The border belongs to the shift and scale coefficients.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -36,6 +37,11 @@ class BorderedBand:
         whole = cls.zeros(size, size, len(matrix) - size)
         whole.add_block(0, matrix)
         return whole
+
+    @classmethod
+    def sum_of(cls, parts: Sequence["BorderedBand"]) -> "BorderedBand":
+        arrays = zip(*((own.band, own.border, own.corner) for own in parts), strict=True)
+        return cls(*map(sum, arrays))  # type: ignore[arg-type]
 
     def add_block(self, first: int, block: Floats) -> None:
         """Add a dense matrix over the band's columns from `first` on, then the whole border."""

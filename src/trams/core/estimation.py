@@ -40,7 +40,7 @@ def estimate(
     ridge: Floats | None = None,
 ) -> Estimate:
     """`smoothing` is the penalty's strength: 0 for none, None to choose it from the data."""
-    start = _subsample_start(predictor, sample, start, free, _pilot(predictor, smoothing))
+    start = _subsample_start(predictor, sample, start, free, smoothing)
     return settle(Likelihood(predictor, sample).with_ridge(ridge), start, free, smoothing, max_iter)
 
 
@@ -98,7 +98,7 @@ def _solver(
 
 
 def _subsample_start(
-    predictor: Predictor, sample: Sample, start: Floats, free: Bools, penalty: Roughness | None
+    predictor: Predictor, sample: Sample, start: Floats, free: Bools, smoothing: float | None
 ) -> Floats:
     """On large data, spend the early iterations on a fraction of the rows."""
     size = len(sample) // _SUBSAMPLE_SHARE
@@ -106,9 +106,20 @@ def _subsample_start(
         return start
     rows = np.sort(np.random.default_rng(0).integers(len(sample), size=size))
     part = sample.take(rows)
-    inner_start = _subsample_start(predictor, part, start, free, penalty)
-    solve = _solver(Likelihood(predictor, part), free, _SUBSAMPLE_ITERATIONS)
-    solution = solve(inner_start, penalty, _ROUGH_TOLERANCE)
+    inner_start = _subsample_start(predictor, part, start, free, smoothing)
+    return rough_start(Likelihood(predictor, part), start, free, smoothing, inner_start)
+
+
+def rough_start(
+    part: Likelihood,
+    start: Floats,
+    free: Bools,
+    smoothing: float | None,
+    guess: Floats | None = None,
+) -> Floats:
+    """Near the optimum of some of the rows; or `start`, if they have none."""
+    solve, penalty = _solver(part, free, _SUBSAMPLE_ITERATIONS), _pilot(part.predictor, smoothing)
+    solution = solve(start if guess is None else guess, penalty, _ROUGH_TOLERANCE)
     if not solution.convergence.converged:
         return start
     flat = solution.convergence.active_constraints > 0

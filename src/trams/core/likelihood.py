@@ -43,7 +43,7 @@ class Likelihood:
     ridge: Floats | None = None  # of smooth terms: the value is less Σ ridge · params² / 2
     _shift: Floats | None = None
 
-    def __init__(self, predictor: Predictor, sample: Sample) -> None:
+    def __init__(self, predictor: Predictor, sample: Sample, keeps_blocks: bool = True) -> None:
         self.predictor, self.sample = predictor, sample
         self.total_weight = sample.total_weight
         self._plans = list(plan_blocks(predictor, sample))
@@ -51,7 +51,7 @@ class Likelihood:
         self._n_border = predictor.n_params - predictor.n_theta
         self._cache: dict[int, Block] = {}
         columns = 1 + self._n_border + len(sample.covariates.interacting)
-        self._room = max(_CACHE_MULTIPLE * columns * len(sample), _CACHE_FLOOR)
+        self._room = max(_CACHE_MULTIPLE * columns * len(sample), _CACHE_FLOOR) * keeps_blocks
         self._threaded = len(self._plans) > 3 and len(sample) * (columns + 8) ** 2 > _THREADED_WORK
         self._latest: tuple[Floats, Evaluation] | None = None
 
@@ -161,7 +161,7 @@ class Likelihood:
         return change
 
     def largest_change(self, params: Floats, step: Floats) -> float:
-        return float(self.changes(params, step).max())
+        return float(self.changes(params, step).max(initial=0.0))
 
     def residuals(self, params: Floats) -> Floats:
         """Each row's unweighted score for α in F(h - α)."""

@@ -40,6 +40,10 @@ class Covariates:
     offset: Floats | None = None
     groupings: Sequence[Grouping] = ()
 
+    @property
+    def columns(self) -> list[Floats]:
+        return [*self.interacting, *self.shift, *self.scale]
+
     def take(self, rows: Ints) -> "Covariates":
         return Covariates(
             len(rows),

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
-from joblib import Parallel, cpu_count, effective_n_jobs
+from joblib import Parallel, cpu_count, delayed, effective_n_jobs
+from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
 from trams.core.errors import check_jobs
@@ -68,6 +69,12 @@ def progress_bar(total: int | None, unit: str, progress: bool | None) -> Any:
 def in_threads(
     function: Callable[[int], T], items: range, n_jobs: int | None, progress: bool | None, unit: str
 ) -> list[T]:
+    """Or on the workers, if joblib's backend is Dask."""
+    if n_jobs != 1 and "Dask" in type(get_active_backend()[0]).__name__:
+        # Each job carries the function's data, so there are few of them.
+        size = -(-len(items) // (2 * effective_n_jobs(-1))) or 1
+        jobs = [delayed(_each)(function, items[i : i + size]) for i in range(0, len(items), size)]
+        return [result for part in in_processes(jobs, -1, unit) for result in part]
     results, n_threads = [], min(thread_count(n_jobs), len(items))
     with (
         ThreadPoolExecutor(max(n_threads, 1)) as pool,
@@ -77,6 +84,10 @@ def in_threads(
             results.append(result)
             bar.update()
     return results
+
+
+def _each(function: Callable[[int], T], items: range) -> list[T]:
+    return list(map(function, items))
 
 
 def in_processes(jobs: list[Any], n_jobs: int | None, unit: str) -> list[Any]:

@@ -59,6 +59,7 @@ def select_rows(
     weights: Any = None,
     groups: Any = None,
     training: bool = False,
+    may_be_empty: bool = False,
 ) -> Rows:
     outcome = outcome_in(table, response, y, training)
     usable = table.complete(covariates) & ~outcome.missing()
@@ -67,7 +68,7 @@ def select_rows(
         group_column = beside(table, groups, "groups")
         usable &= ~is_missing(group_column)
     if weights is not None:
-        values = _weights(table, weights)
+        values = weights_of(table, weights)
         usable &= ~np.isnan(values)
     n_missing = len(table) - int(usable.sum())
     if training and not usable.any():
@@ -78,7 +79,7 @@ def select_rows(
         )
     if values is not None:
         usable &= values > 0
-        if not usable.any():
+        if not usable.any() and not may_be_empty:
             raise InputError("sample_weight is zero for every usable row.")
     rows = None if usable.all() else np.flatnonzero(usable)
     if rows is not None:
@@ -90,7 +91,7 @@ def select_rows(
 
 def reweighted(rows: Rows, whole: Table, weights: Any) -> Rows:
     """The same rows under other weights, which line up with the table that they came from."""
-    values = np.nan_to_num(_weights(whole, weights))
+    values = np.nan_to_num(weights_of(whole, weights))
     kept = np.arange(len(whole)) if rows.positions is None else rows.positions
     if len(kept) + rows.n_missing < len(whole):
         raise InputError("The fit left out rows of zero weight. For other weights, pass data= too.")
@@ -110,7 +111,7 @@ def reweighted(rows: Rows, whole: Table, weights: Any) -> Rows:
     )
 
 
-def _weights(table: Table, weights: Any) -> Floats:
+def weights_of(table: Table, weights: Any) -> Floats:
     values = numbers_of(beside(table, weights, "sample_weight"), "sample_weight", table)
     table.refuse(
         (values < 0) | np.isinf(values),

@@ -173,9 +173,18 @@ def is_stack(data: Any) -> bool:
     return getattr(data, "ndim", 0) > 2
 
 
+def is_partitioned(data: Any) -> bool:
+    return hasattr(type(data), "map_partitions") and hasattr(type(data), "columns")
+
+
 def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
+    if is_partitioned(data):
+        raise InputError(
+            "This needs the rows in memory. A Dask data frame serves to fit a named model, and to "
+            "predict and score with any. Pass data.compute(), or a sample."
+        )
     if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
         return _from_arrow(data)
     if isinstance(data, Mapping):

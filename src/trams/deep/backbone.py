@@ -19,8 +19,9 @@ from trams.core.errors import InputError
 from trams.data.table import Table
 from trams.deep.branches import Source
 from trams.deep.images import Images, cells_of, holds_images, identity_of, read_image, resized
-from trams.deep.network import fabric_for, weights_of
+from trams.deep.network import weights_of
 from trams.deep.own_modules import Texts
+from trams.deep.processes import fabric_for
 
 _BATCH_ROWS = 16
 _REMEMBERED = 100_000  # vectors, so that folds and members do not encode a row again

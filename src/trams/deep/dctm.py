@@ -97,8 +97,7 @@ class DCTM(DeepEstimator):
         effects = np.array([coef, errors]) / spread
         return replace(self._trained, weights=weights_of(network), effects=effects)
 
-    def predict_distribution(self, X: Any) -> Distribution:
-        """One distribution for each row. The response need not be among the columns."""
-        inputs = inputs_of(self._trained.baseline, self._trained.branches, self._table(X))
+    def _predict(self, table: Table) -> Distribution:
+        inputs = inputs_of(self._trained.baseline, self._trained.branches, table)
         head: Any = self.network_.head
         return head.distribution(self._outputs(inputs))

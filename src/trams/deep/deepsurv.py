@@ -1,7 +1,6 @@
 """DeepSurv (Katzman et al. 2018): a network's log hazard ratio, by Cox's partial likelihood."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -88,9 +87,8 @@ class DeepSurv(DeepEstimator):
             self._trained, weights=weights_of(self.network_), refitted=fitted, effects=effects
         )
 
-    def predict_distribution(self, X: Any) -> Distribution:
-        """One distribution for each row. The response need not be among the columns."""
-        trained, table = self._trained, self._table(X)
+    def _predict(self, table: Table) -> Distribution:
+        trained = self._trained
         assert trained.refitted is not None
         inputs = inputs_of(trained.baseline, trained.branches, table)
         return trained.refitted.distribution(self._with_risk(table, inputs))

@@ -27,10 +27,11 @@ from trams.deep.branches import Branch
 from trams.deep.layers import Members
 from trams.deep.layout import Layout
 from trams.deep.linear_terms import adjustment
-from trams.deep.network import Inputs, Network, fabric_for, to_safetensors
+from trams.deep.network import Inputs, Network, to_safetensors
 from trams.deep.options import TrainingOptions
 from trams.deep.own_modules import OwnModule
 from trams.deep.problem import Problem
+from trams.deep.processes import fabric_for, shared
 from trams.deep.trained import Trained, inputs_of
 from trams.deep.training import Objective, Share, Trainer, seeded
 from trams.models.base import Estimator
@@ -86,7 +87,7 @@ class DeepEstimator(TrainingOptions, Estimator):
         self._forget()
         problem = self._problem(Table.of(X), y, sample_weight, groups)
         seed = seed_of(0 if self.checkpoint and self.random_state is None else self.random_state)
-        subjects = problem.rows.subjects
+        seed, subjects = shared(fabric_for(self.device), seed), problem.rows.subjects
         units, share = units_of(problem.table, subjects), self._held_out_share(problem.branches)
         shares = hold_out(units, problem.weights, share, seed, subjects is not None)
         self._train(problem, [self], shares[0][None], shares[1][None], seed)
@@ -106,6 +107,7 @@ class DeepEstimator(TrainingOptions, Estimator):
     ) -> list[tuple[Self, float]]:
         """For `Ensemble`. Each member stops early on the rows outside its bootstrap sample."""
         problem = self._problem(table, y, weights, groups)
+        drawn, missed, seeds = shared(fabric_for(self.device), (drawn, missed, seeds))
         if problem.rows.positions is not None:
             drawn, missed = drawn[:, problem.rows.positions], missed[:, problem.rows.positions]
         if all(branch.stacks for branch in problem.branches):
@@ -172,9 +174,9 @@ class DeepEstimator(TrainingOptions, Estimator):
         history = trainer.run(self.progress, self._checkpoint_folder())
         for index, member in enumerate(members):
             state = {k: v[index] if stacked else v for k, v in network.state_dict().items()}
-            shared = problem.columns, problem.baseline, tuple(problem.branches)
+            common = problem.columns, problem.baseline, tuple(problem.branches)
             member.trained_ = Trained(
-                *shared,
+                *common,
                 to_safetensors(state),
                 history[:, :, index].copy(),
                 int(trainer.kept[index]),

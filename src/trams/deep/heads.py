@@ -38,13 +38,11 @@ _SMOOTH_REACH = 0.15  # of the steps, over which the flexible head's outputs mov
 class Head(nn.Module):
     """Maps features φ, (n, in_features), to the coefficients of h, (n, K).
 
-    | kind                                | h(t)                                |
-    |-------------------------------------|-------------------------------------|
-    | baseline                            | a(t)ᵀθ                              |
-    | linear_shift, bernstein_shift       | a(t)ᵀθ + φᵀw                        |
-    | linear_scale                        | θ₀ + softplus(φᵀw) · scaled log t   |
-    | bernstein_shift_scale               | softplus(φᵀv) · a(t)ᵀθ + φᵀw        |
-    | bernstein                           | a(t)ᵀθ(φ)                           |
+    * baseline: h(t) = a(t)ᵀθ
+    * linear_shift, bernstein_shift: a(t)ᵀθ + φᵀw
+    * linear_scale: θ₀ + softplus(φᵀw) · scaled log t
+    * bernstein_shift_scale: softplus(φᵀv) · a(t)ᵀθ + φᵀw
+    * bernstein: a(t)ᵀθ(φ)
 
     These are equations 12 to 16 of Campanella et al. (2022). `baseline` is a fitted model without
     covariates, such as `trams.Coxph("Surv(time, event) ~ 1")`. It gives the link and the basis,

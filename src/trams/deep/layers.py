@@ -4,6 +4,10 @@
 every activation, so one matrix product serves all members, and member i's state is `tensor[i]`.
 """
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 
 import torch
@@ -13,6 +17,17 @@ from torch.nn.functional import batch_norm
 Members = tuple[int, ...]
 
 _EPSILON = 1e-5  # as in PyTorch's batch_norm
+_part: ContextVar[tuple[int, int] | None] = ContextVar("part", default=None)
+
+
+@contextmanager
+def part_of_batch(first: int, n_rows: int) -> Iterator[None]:
+    """Rows that start at `first` in a batch of `n_rows` drop out as they would in the whole."""
+    token = _part.set((first, n_rows))
+    try:
+        yield
+    finally:
+        _part.reset(token)
 
 
 class Dense(nn.Module):
@@ -43,10 +58,12 @@ class Dropout(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training or not self.p:
             return x
-        size = x.numel()
+        first, n_rows = _part.get() or (0, x.shape[-2])
+        shape = *x.shape[:-2], n_rows, x.shape[-1]
+        size = math.prod(shape)
         long = _long_mask(self.p, max(size.bit_length() + 1, 17), x.device)
         start = int(torch.randint(len(long) - size, ()))
-        return x * long[start : start + size].view(x.shape)
+        return x * long[start : start + size].view(shape).narrow(-2, first, x.shape[-2])
 
 
 @lru_cache(maxsize=8)

@@ -1,13 +1,12 @@
 """Encoders, a head and the linear terms, joined."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import safetensors.torch
 import torch
-from lightning_fabric import Fabric
 from torch import Tensor, nn
 
 from trams.core.arrays import Floats
@@ -18,6 +17,8 @@ from trams.deep.linear_terms import Adjustment
 
 class Network(nn.Module):
     """The head's first output is the level of h, to which linear terms and offsets add."""
+
+    mixed_precision = False  # whether the encoders train in bfloat16; all else keeps its precision
 
     def __init__(
         self,
@@ -40,7 +41,10 @@ class Network(nn.Module):
             target.add_(torch.tensor(change).float().to(target.device).view(target.shape))
 
     def features(self, inputs: Sequence[tuple[Any, ...]], linear: Tensor) -> Tensor:
-        parts = [encoder(*own) for encoder, own in zip(self.encoders, inputs, strict=True)]
+        is_mixed = self.mixed_precision and self.training
+        with torch.autocast(linear.device.type, torch.bfloat16) if is_mixed else nullcontext():
+            parts = [encoder(*own) for encoder, own in zip(self.encoders, inputs, strict=True)]
+        parts = [own.float() for own in parts] if is_mixed else parts
         return parts[0] if len(parts) == 1 else torch.cat([linear[..., :0], *parts], dim=-1)
 
     def forward(self, inputs: Sequence[tuple[Any, ...]], linear: Tensor) -> Tensor:
@@ -70,11 +74,6 @@ class Inputs:
             return parts, linear
         moved = [tuple(p.to(device) if isinstance(p, Tensor) else p for p in own) for own in parts]
         return moved, linear.to(device)
-
-
-@cache
-def fabric_for(accelerator: str = "auto") -> Fabric:
-    return Fabric(accelerator=accelerator, devices=1)
 
 
 def weights_of(module: nn.Module) -> bytes:

@@ -26,6 +26,7 @@ class Schedule:
     slack: float  # the last epoch whose held-out loss is within this of the best is kept
     anneals: bool
     device: str
+    precision: str
 
     @property
     def averages(self) -> bool:
@@ -67,6 +68,10 @@ class Descent:
     def set_share_of_rate(self, share: float) -> None:
         for group in self.optimizer.param_groups:
             group["lr"] = group["peak"] * share
+
+    @property
+    def gradients(self) -> list[Tensor]:
+        return [vector.grad for vector in self._vectors if vector.grad is not None]
 
     def step(self) -> None:
         self.optimizer.step()

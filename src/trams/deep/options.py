@@ -42,6 +42,9 @@ class TrainingOptions:
         a share of 0, training runs all of `max_epochs` while the rates fall to 0.
     device
         "auto", "cpu", "cuda" or "mps".
+    precision
+        "mixed" trains the encoders in bfloat16, and "full" does not. "auto" is mixed on a GPU that
+        has it. The head and the likelihood keep their precision.
     checkpoint
         A folder to save to after each epoch. The same fit, started again, resumes from it.
     progress
@@ -57,12 +60,14 @@ class TrainingOptions:
     validation_fraction: float | None = None
     patience: int | None = None
     device: str = "auto"
+    precision: str = "auto"
     checkpoint: str | os.PathLike[str] | None = None
     progress: bool | None = None
     random_state: Any = None
 
     def _check_training_options(self) -> None:
         check_choice("optimizer", self.optimizer, ("adamw", "sgd"))
+        check_choice("precision", self.precision, ("auto", "mixed", "full"))
         usable = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available()}
         devices = ["auto", "cpu", *(name for name, found in usable.items() if found)]
         if self.device not in devices:
@@ -116,6 +121,7 @@ class TrainingOptions:
             slack=_MEMBERS_SLACK * is_member,
             anneals=not validated,
             device=self.device,
+            precision=self.precision,
         )
 
 

@@ -11,14 +11,15 @@ import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from trams.core.arrays import Floats
 from trams.core.errors import ConvergenceError, InputError
+from trams.core.threads import progress_bar
 from trams.data.atomic import write_atomically
 from trams.deep.branches import Tensors
-from trams.deep.network import Inputs, Network, fabric_for, to_safetensors, weights_of
+from trams.deep.network import Inputs, Network, to_safetensors, weights_of
 from trams.deep.optimizers import Descent, Schedule
+from trams.deep.processes import add_up, check_same, fabric_for, outputs_of
 
 _THREADED_WORK = 5e7  # multiplications in a forward pass
 
@@ -101,7 +102,11 @@ class Trainer:
         self.fabric = fabric_for(schedule.device)
         self.network = network.to(self.fabric.device)
         self.descent = Descent(network, schedule)
-        self.module = self.fabric.setup_module(network)
+        has_bfloat16 = self.fabric.device.type == "cuda" and torch.cuda.is_bf16_supported(False)
+        network.mixed_precision = {"mixed": True, "full": False}.get(
+            schedule.precision, has_bfloat16
+        )
+        check_same(self.fabric, self.targets.identity)
         self.now = network.state_dict()
         self.best = {name: tensor.clone() for name, tensor in self.now.items()}
         self.history = torch.empty(
@@ -117,16 +122,16 @@ class Trainer:
                 self._resume(safetensors.torch.load(path.read_bytes()))
             except safetensors.SafetensorError:
                 raise InputError(f"The checkpoint {path} is damaged. Delete it.") from None
-        hidden = None if progress is None else not progress
         total, done = self.schedule.max_epochs + 1, len(self.history)
         work = math.inf
         if all(isinstance(source, Tensors) for source in self.inputs.sources):
             work = self.schedule.batch_size * sum(map(torch.numel, self.now.values()))
-        bar = tqdm(total=total, initial=done, unit="epoch", disable=hidden, leave=False)
+        is_first = self.fabric.is_global_zero
+        bar = progress_bar(total - done, "epoch", progress if is_first else False)
         with bar, _threads_for(work):
             while len(self.history) < total and not self._has_stalled():
                 losses = self._epoch(len(self.history))
-                if path:
+                if path and is_first:
                     write_atomically(path, to_safetensors(self._state()))
                 bar.set_postfix(
                     loss=f"{losses[int(len(self.held_out) > 0)].mean():.4f}", refresh=False
@@ -166,8 +171,10 @@ class Trainer:
 
     def _summed_losses(self, rows: Tensor, weights: Tensor) -> Tensor:
         device = self.fabric.device
-        outputs, weights = self.module(*self.inputs.batch(rows, device)), weights.to(device)
-        targets = self.targets.batch(rows)[0].to(device)
+        outputs = outputs_of(
+            self.fabric, lambda own: self.network(*self.inputs.batch(own, device)), rows
+        )
+        targets, weights = self.targets.batch(rows)[0].to(device), weights.to(device)
         return (self.objective.losses(outputs, targets, weights) * weights).sum(-1)
 
     def _train(self, epoch: int) -> Tensor:
@@ -178,10 +185,12 @@ class Trainer:
             summed = self._summed_losses(rows, weights)
             loss = summed.sum() / rows.shape[-1]
             if self.objective.penalty and self.schedule.anneals:  # else early stopping does its job
-                loss = loss + self.objective.penalty()
-            self.fabric.backward(loss)
+                loss = loss + self.objective.penalty() / self.fabric.world_size
+            loss.backward()  # type: ignore[no-untyped-call]
+            add_up(self.fabric, self.descent.gradients)
             self.descent.step()
             sums.append(summed.detach())
+        add_up(self.fabric, self.network.buffers(), as_mean=True)
         return torch.stack(sums).sum(0).cpu() / len(self.fitted_rows)
 
     def _held_out_loss(self) -> Tensor:

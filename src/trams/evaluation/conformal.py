@@ -139,9 +139,8 @@ class Conformal(Estimator):
     def _model(self) -> Any:
         return self._fitted_attribute("estimator_")
 
-    def predict_distribution(self, X: Any) -> Distribution:
-        """The estimator's own. Only `predict_interval` is calibrated."""
-        return self._model.predict_distribution(X)  # type: ignore[no-any-return]
+    def _predict(self, table: Table) -> Distribution:
+        return self._model.predict_distribution(table)  # type: ignore[no-any-return]
 
     def _episodes(self, table: Table) -> Distribution:
         return self._model._episodes(table)  # type: ignore[no-any-return]

@@ -116,9 +116,7 @@ class Ensemble(Estimator):
     def _columns(self) -> Columns:
         return self._fitted_attribute("members_")[0]._columns
 
-    def predict_distribution(self, X: Any) -> Distribution:
-        """One distribution for each row. The response need not be among the columns."""
-        table = self._table(X)
+    def _predict(self, table: Table) -> Distribution:
         members = [member.predict_distribution(table) for member in self.members_]
         return Mixture(members, members[0].domain)
 

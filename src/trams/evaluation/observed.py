@@ -16,7 +16,7 @@ from trams.data.rows import Rows
 from trams.evaluation.held_out import is_predicted
 from trams.inference.nonparametric import Nonparametric
 from trams.models.base import Estimator
-from trams.models.fitting import working_weights
+from trams.models.scope import working_weights
 
 _MOST_ROWS = 50_000  # a picture shows no more
 _AVERAGED_ROWS = 5_000

@@ -13,6 +13,7 @@ from trams.core.domain import as_floats
 from trams.core.errors import InputError, check_choice
 from trams.core.response import Response
 from trams.data.rows import chained_episodes, units_of
+from trams.data.table import is_partitioned
 from trams.evaluation import squared_errors
 from trams.evaluation.censoring import Times
 from trams.evaluation.concordance import antolini, harrell
@@ -73,6 +74,14 @@ def evaluate(
     names = checked_scores(scores)
     if not isinstance(model, Model):
         raise InputError(f"evaluate takes a fitted trams model, not a {type(model).__name__}.")
+    if is_partitioned(X):
+        if times is not None or groups is not None or set(names) - {"log_score"}:
+            raise InputError("By partition there is only the log score. For others, use a sample.")
+        scored: Any = model.score_samples(X, y)  # type: ignore[attr-defined]
+        line = {"value": scored.mean(), "se": scored.sem(ddof=0), "rows": scored.count()}
+        import dask
+
+        return pd.DataFrame(dask.compute(line), pd.Index(["log_score"], name="score"))
     table = model._table(X)
     if not isinstance(model, Estimator):
         if times is not None or set(names) - {"log_score"}:

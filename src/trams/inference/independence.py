@@ -172,7 +172,7 @@ def independence_test(
 
     Without `n_resamples` the p-value is asymptotic. One score against a number or two groups gives
     z, which is positive if scores are higher for a larger x or in the second group. Several groups
-    or scores `combine` into a "quadratic" form, or into their "max" |z|.
+    or scores `combine` into a "quadratic" form, or into their "max" absolute z.
     """
     check_choice("alternative", alternative, ("two-sided", "less", "greater"))
     check_choice("combine", combine, ("quadratic", "max"))

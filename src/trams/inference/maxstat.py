@@ -45,7 +45,7 @@ def maxstat_test(
     sample_weight: Any = None,
     n_jobs: int | None = None,
 ) -> MaxstatTest:
-    """Maximally selected statistics: the largest |z| over the cuts of x.
+    """Maximally selected statistics: the largest absolute z over the cuts of x.
 
     Each side of a cut keeps at least `min_share` of the rows. The other arguments are those of
     `independence_test`.

@@ -14,9 +14,7 @@ from trams.core.penalty import Roughness
 from trams.inference.covariance import Information
 
 _KEPT = 1 / 8  # of the penalty
-# Of the Bayesian allowance for the bias that is left: a band's worst point needs more than its
-# usual one. Both are set by simulation.
-_ALLOWANCE = {"pointwise": 0.1, "simultaneous": 0.25}
+_ALLOWANCE = 0.15  # of the Bayesian one for the bias that is left; both are set by simulation
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +32,6 @@ def undersmoothed(
     penalty: Roughness | None,
     params: Floats,
     pressure: Floats | None,
-    simultaneous: bool,
 ) -> tuple[Information, Floats]:
     """Its information, and the step to it. `pressure` is the gradient that constraints hold."""
     pull = np.zeros(len(information.free)) if pressure is None else pressure
@@ -45,8 +42,7 @@ def undersmoothed(
             lower = scipy.sparse.dia_array((band, -np.arange(len(band))), (band.shape[1],) * 2)
             whole = lower + lower.T - scipy.sparse.diags_array(band[0])
             # The information holds the whole allowance, and a sandwich none.
-            share = _ALLOWANCE["simultaneous" if simultaneous else "pointwise"]
-            share -= information.meat is None
+            share = _ALLOWANCE - (information.meat is None)
             correction = scipy.sparse.csr_array(share * _KEPT * whole)
             information = _Undersmoothed(matrix, information.free, information.meat, correction)
             pull = pull + np.pad((1 - _KEPT) * gradient, (0, len(pull) - len(gradient)))

@@ -29,9 +29,10 @@ from trams.models import hypotheses
 from trams.models.base import Estimator
 from trams.models.estimator import LinearEstimator
 from trams.models.fitted import Fitted
-from trams.models.fitting import fit_model, working_weights
+from trams.models.fitting import fit_model
 from trams.models.model import Columns
 from trams.models.results import evidence_of
+from trams.models.scope import working_weights
 
 
 @dataclass(frozen=True)

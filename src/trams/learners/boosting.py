@@ -173,9 +173,8 @@ class ShiftBoosting(Learner):
     ) -> Shape | None:
         return None
 
-    def predict_distribution(self, X: Any) -> Distribution:
-        """One distribution for each row. The response need not be among the columns."""
-        return self._learned.distribution(self._table(X))  # type: ignore[no-any-return]
+    def _predict(self, table: Table) -> Distribution:
+        return self._learned.distribution(table)  # type: ignore[no-any-return]
 
     @property
     def coef_(self) -> "pd.Series[float]":

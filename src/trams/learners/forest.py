@@ -89,19 +89,20 @@ class Forest:
                 _NEIGHBOURS_FITTED_TOGETHER * n_leaves / (len(self.members.rows) + 1) / len(leaves)
             ),
         )
-        params = np.tile(self.family.start, (codes.shape[1], 1))
 
-        def fit(start: int) -> None:
+        def fit(start: int) -> Floats:
             own = slice(start, start + size)
             weights = neighbours.weights(leaves[:, own], None if used is None else used[:, own])
+            params = np.tile(self.family.start, (weights.shape[0], 1))
             if weights.nnz:
                 owners = np.repeat(np.arange(weights.shape[0]), np.diff(weights.indptr))
                 rows, link = weights.indices.astype(np.int64), self.fitted.predictor.link
                 found = Batch(link, self.family, self.terms, rows, owners, weights.data).maximise()
-                params[start : start + len(found)] = found
+                params[: len(found)] = found
+            return params
 
-        in_threads(fit, range(0, len(params), size), n_jobs, progress, "batch")
-        return params
+        starts = range(0, max(codes.shape[1], 1), size)
+        return np.concatenate(in_threads(fit, starts, n_jobs, progress, "batch"))
 
 
 @dataclass(eq=False, repr=False)
@@ -245,9 +246,8 @@ class TransformationForest(Learner):
             forest.family.base(forest.fitted, table), self._local(table, used)
         )  # type: ignore[no-any-return]
 
-    def predict_distribution(self, X: Any) -> Distribution:
-        """One distribution for each row. For the training rows, see `oob_distribution`."""
-        return self._distribution(self._table(X))
+    def _predict(self, table: Table) -> Distribution:
+        return self._distribution(table)
 
     def _coefficients(self, table: Table) -> Floats:
         return self._learned.family.coefficients(self._learned.fitted, self._local(table))

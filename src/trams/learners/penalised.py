@@ -110,9 +110,8 @@ class PenalisedModel(Learner):
     def _path(self) -> Path:
         return self._learned  # type: ignore[no-any-return]
 
-    def predict_distribution(self, X: Any) -> Distribution:
-        """One distribution for each row. The response need not be among the columns."""
-        return self._path.distribution(self._table(X))
+    def _predict(self, table: Table) -> Distribution:
+        return self._path.distribution(table)
 
     def _coefficients(self, table: Table) -> Floats:
         size = len(self._path.fitted.predictor.shift)

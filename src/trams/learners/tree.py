@@ -57,9 +57,8 @@ class TransformationTree(Learner):
         tree = self._learned
         return tree.trees.leaves(tree.binning, tree.binning.codes(self._table(X)))[0]  # type: ignore[no-any-return]
 
-    def predict_distribution(self, X: Any) -> Distribution:
-        """One distribution for each row. The response need not be among the columns."""
-        tree, table = self._learned, self._table(X)
+    def _predict(self, table: Table) -> Distribution:
+        tree = self._learned
         leaves, whole = self.apply(table), tree.fitted.distribution(table)
         curves, curve, shift, scale = (
             [whole.theta[:1]],

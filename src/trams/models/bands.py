@@ -57,9 +57,7 @@ class Predictions:
         information, step = information_of(self.fitted), None
         if quantity in functionals.DENSITIES and self.versus is None:
             fitted, pressure = self.fitted, evidence_of(self.fitted).pressure
-            information, step = undersmoothed(
-                information, fitted.penalty, fitted.params, pressure, simultaneous
-            )
+            information, step = undersmoothed(information, fitted.penalty, fitted.params, pressure)
         confidence = Confidence(information, self.level, simultaneous, step)
         return self._tidy(band, {"y": y}, len(y), confidence)
 

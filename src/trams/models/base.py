@@ -19,8 +19,9 @@ from trams.data.formula import Formula
 from trams.data.outcome import Outcome, response_name
 from trams.data.response import to_response
 from trams.data.rows import Rows, outcome_in, select_rows
-from trams.data.table import Table
+from trams.data.table import Table, is_partitioned
 from trams.models.model import Model
+from trams.models.partitioned import prediction
 
 # Rows outside a bootstrap sample keep this weight, so that no member loses a rare level.
 OUT_OF_BAG_WEIGHT = 1e-4
@@ -28,8 +29,7 @@ OUT_OF_BAG_WEIGHT = 1e-4
 
 class Estimator(Model):
     @abstractmethod
-    def predict_distribution(self, X: Any) -> Distribution:
-        """One distribution for each row. The response need not be among the columns."""
+    def _predict(self, table: Table) -> Distribution: ...
 
     @abstractmethod
     def _formula(self, table: Table, *beside: Any) -> Formula:
@@ -38,6 +38,12 @@ class Estimator(Model):
     @abstractmethod
     def _factors(self, table: Table, outcome: Outcome, groups: Any) -> tuple[list[Column], Bools]:
         """The columns of which a fit must see every level, and the rows that it could use."""
+
+    def predict_distribution(self, X: Any) -> Distribution:
+        """One distribution for each row. The response need not be among the columns."""
+        if is_partitioned(X):
+            return prediction.PartitionedDistribution(self, X)  # type: ignore[return-value]
+        return self._predict(self._table(X))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's median."""
@@ -87,6 +93,8 @@ class Estimator(Model):
 
     def score_samples(self, X: Any, y: Any = None) -> Floats:
         """Each row's log-likelihood; NaN for a row with a missing value."""
+        if is_partitioned(X):
+            return prediction.scores(self, X, y)
         table = self._table(X)
         rows = select_rows(table, [], self._columns.response, y)
         return rows.spread(self._log_likelihood(table, rows.outcome, rows.positions))
@@ -97,6 +105,8 @@ class Estimator(Model):
         Rows with a level that training lacked are left out, with a warning, so that a fold that
         loses a rare level does not void a grid search.
         """
+        if is_partitioned(X):
+            return prediction.mean_score(self, X, y, sample_weight)
         table = self._table(X)
         rows = select_rows(table, [], self._columns.response, y, weights=sample_weight)
         positions = np.arange(len(table)) if rows.positions is None else rows.positions

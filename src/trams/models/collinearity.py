@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -15,30 +16,28 @@ _CHUNK = 8192
 _DEPENDENT = 1e-11  # the share of a column's variance that the earlier ones leave unexplained
 
 
-@dataclass(frozen=True)
-class Moments:
-    """Weighted means and covariance; `within` is the covariance inside the strata."""
+class Sums(NamedTuple):
+    """Of weighted columns less an origin near their centre, which loses nothing to a far one."""
 
-    mean: Floats
-    covariance: Floats
-    within: Floats
+    weights: Floats  # by stratum
+    values: Floats  # (strata, columns)
+    products: Floats
 
     @classmethod
     @np.errstate(over="ignore", invalid="ignore")
     def of(
-        cls, columns: Sequence[Floats], weights: Floats | None, stratum: Ints | None = None
-    ) -> "Moments":
+        cls,
+        columns: Sequence[Floats],
+        weights: Floats | None,
+        stratum: Ints | None,
+        origin: Floats,
+        n_strata: int,
+        n: int,
+    ) -> "Sums":
         size = len(columns)
-        if not size:
-            return cls(np.empty(0), np.empty((0, 0)), np.empty((0, 0)))
-        n = len(columns[0])
-        total = n if weights is None else weights.sum()
-        # Sums around a value near the centre lose nothing to a far origin, and need one pass.
-        origin = np.sort([column[:: max(1, n // 8)][:8] for column in columns])[:, min(n, 8) // 2]
-        n_strata = 1 if stratum is None else int(stratum.max()) + 1
         sums, squares = np.zeros((n_strata, size)), np.zeros((size, size))
         buffer = np.empty((size, min(n, _CHUNK)))
-        for start in range(0, n, _CHUNK):
+        for start in range(0, n * bool(size), _CHUNK):
             rows = slice(start, start + _CHUNK)
             chunk = buffer[:, : min(_CHUNK, n - start)]
             for line, column, value in zip(chunk, columns, origin, strict=True):
@@ -50,11 +49,44 @@ class Moments:
                 if stratum is None
                 else _members(stratum[rows], n_strata) @ weighted.T
             )
-        shift = sums.sum(axis=0) / total
-        covariance = within = squares / total - np.outer(shift, shift)
-        if stratum is not None:
-            within = (squares - sums.T @ (sums / np.bincount(stratum, weights)[:, None])) / total
-        return cls(origin + shift, covariance, within)
+        if stratum is None:
+            return cls(np.array([n if weights is None else weights.sum()], float), sums, squares)
+        return cls(np.bincount(stratum, weights, n_strata) * 1.0, sums, squares)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def around(self, origin: Floats) -> "Moments":
+        total = self.weights.sum()
+        shift = self.values.sum(axis=0) / total
+        covariance = within = self.products / total - np.outer(shift, shift)
+        if len(self.weights) > 1:
+            within = (self.products - self.values.T @ (self.values / self.weights[:, None])) / total
+        return Moments(origin + shift, covariance, within)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Weighted means and covariance; `within` is the covariance inside the strata."""
+
+    mean: Floats
+    covariance: Floats
+    within: Floats
+
+    @classmethod
+    def of(
+        cls, columns: Sequence[Floats], weights: Floats | None, stratum: Ints | None = None
+    ) -> "Moments":
+        if not len(columns):
+            return cls(np.empty(0), np.empty((0, 0)), np.empty((0, 0)))
+        n, n_strata = len(columns[0]), 1 if stratum is None else int(stratum.max()) + 1
+        origin = np.sort([column[:: max(1, n // 8)][:8] for column in columns])[:, min(n, 8) // 2]
+        return Sums.of(columns, weights, stratum, origin, n_strata, n).around(origin)
+
+    def take(self, columns: Ints) -> "Moments":
+        return Moments(
+            self.mean[columns],
+            self.covariance[columns][:, columns],
+            self.within[columns][:, columns],
+        )
 
     @property
     def spread(self) -> Floats:

@@ -91,9 +91,7 @@ class CompetingRisks(Estimator):
     def causes_(self) -> list[Any]:
         return list(self._models)
 
-    def predict_distribution(self, X: Any) -> CompetingDistribution:
-        """The time to each row's first event. Its `incidence` is that of one cause."""
-        table = self._table(X)
+    def _predict(self, table: Table) -> CompetingDistribution:
         return self._joined(lambda model: model.predict_distribution(table))
 
     def _episodes(self, table: Table) -> Distribution:

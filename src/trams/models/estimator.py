@@ -20,12 +20,13 @@ from trams.data.formula import Formula, formula_for, parse_formula
 from trams.data.outcome import Outcome
 from trams.data.response import is_categorical
 from trams.data.rows import select_rows
-from trams.data.table import Table
+from trams.data.table import Table, is_partitioned
 from trams.models import results
 from trams.models.fitted import Fitted
 from trams.models.fitting import Training, fit_model, with_likelihood_ratio
 from trams.models.given import model_from_params
 from trams.models.model import Columns
+from trams.models.partitioned.fitting import fit_partitions
 from trams.models.spec import Spec, checked_spec
 from trams.models.term_methods import TermMethods
 
@@ -80,6 +81,8 @@ class LinearEstimator(TermMethods):
         or cluster, which sandwich errors then respect.
         """
         self._forget()
+        if is_partitioned(X):
+            return self._fit_partitions(X, y, sample_weight, groups)
         spec, table = self._spec(), Table.of(X)
         formula = self._formula(table, sample_weight, groups)
         rows = select_rows(
@@ -93,6 +96,12 @@ class LinearEstimator(TermMethods):
         )
         self.fitted_, start = fit_model(spec, formula, rows)
         self._training = Training(rows.copy(), start, table.detached())
+        return self
+
+    def _fit_partitions(self, frame: Any, y: Any, weights: Any, groups: Any) -> Self:
+        formula = self._formula(Table.of(frame._meta), weights, groups)
+        self.fitted_ = fit_partitions(self._spec(), formula, frame, y, weights, groups)
+        self._training = None
         return self
 
     def _formula(self, table: Table, *beside: Any) -> Formula:
@@ -149,9 +158,8 @@ class LinearEstimator(TermMethods):
             parse_formula(self.formula, self.fitted_.variables())
         self.fitted_.check()
 
-    def predict_distribution(self, X: Any) -> Distribution:
-        """One distribution for each row. The response need not be among the columns."""
-        fitted, table = self._fitted, self._table(X)
+    def _predict(self, table: Table) -> Distribution:
+        fitted = self._fitted
         distribution = fitted.distribution(table)
         return fitted.random.added_to(distribution, table) if fitted.random else distribution
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from trams.core.arrays import Bools, Floats
 from trams.core.bases import LinearBasis, SplineBasis
-from trams.core.domain import Domain
 from trams.core.errors import InputError
 from trams.core.estimation import Estimate, estimate
 from trams.core.marginal import Marginal
@@ -15,23 +14,23 @@ from trams.core.mixed.estimation import mixed_estimate, with_exact_hessian
 from trams.core.mixed.likelihood import MixedLikelihood
 from trams.core.penalty import effective_parameters
 from trams.core.predictor import Predictor, Sample
-from trams.core.response import Response
 from trams.core.ridge import Ridge
 from trams.core.start import made_feasible, marginal_start
 from trams.data import limits
-from trams.data.encoder import Encoder, are_whole
+from trams.data.encoder import Encoder
 from trams.data.formula import Formula
 from trams.data.random_terms import RandomDesign, random_designs
 from trams.data.response import to_response
 from trams.data.rows import Rows
 from trams.data.table import Table
-from trams.inference.covariance import Information, count_groups, information_at, score_covariance
+from trams.inference.covariance import Information, information_at
 from trams.models import diagnosis
 from trams.models.basis_choice import choose_axis, choose_basis, choose_domain, is_time
 from trams.models.coordinates import Coordinates, parameter_names
 from trams.models.fitted import Evidence, Fitted, LikelihoodRatio
 from trams.models.parametrisation import Held, plain_coordinates, scaled_coordinates
-from trams.models.random_effects import RandomEffects, independent_units, largest_first
+from trams.models.random_effects import RandomEffects, largest_first
+from trams.models.scope import Encoding, Scope
 from trams.models.spec import Spec
 
 
@@ -54,6 +53,11 @@ class Training:
 
 def fit_model(spec: Spec, formula: Formula, rows: Rows) -> tuple[Fitted, Floats]:
     """The fitted model, and the parameters that the solver started from."""
+    return fit_in(Scope(spec, rows), formula)
+
+
+def fit_in(scope: Scope, formula: Formula) -> tuple[Fitted, Floats]:
+    spec, rows, weights = scope.spec, scope.rows, scope.weights
     table, outcome = rows.table, rows.outcome
     for role, name in outcome.names.items():
         if role in ("y", "time", "lower", "upper") and name in formula.factors:
@@ -61,11 +65,11 @@ def fit_model(spec: Spec, formula: Formula, rows: Rows) -> tuple[Fitted, Floats]
     domain = choose_domain(spec, outcome, table)
     axis = choose_axis(spec, domain, is_time(outcome, table))
     response = to_response(outcome, domain, axis, table)
-    weights = working_weights(rows.weights, spec.weight_type)
     encoder = Encoder.learn(
         formula, table, None if spec.weight_type == "sampling" else rows.weights
     )
-    covariates = encoder.encode(table, encoder.interacting.is_strata)[0]
+    encoding = Encoding(domain, axis, encoder, encoder.interacting.is_strata)
+    covariates = encoder.encode(table, encoding.as_strata)[0]
     sample = Sample(response, covariates, weights)
 
     diagnosis.check_censoring(response, outcome.label)
@@ -81,7 +85,8 @@ def fit_model(spec: Spec, formula: Formula, rows: Rows) -> tuple[Fitted, Floats]
     curves = [own[held.free[own]] for own in (n_theta + own for own in encoder.penalised)]
     unpenalised = held.free.copy()
     unpenalised[np.concatenate([np.empty(0, np.intp), *curves])] = False
-    coordinates, gram = scaled_coordinates(spec, encoder, basis, sample, unpenalised)
+    moments = scope.moments(encoding, sample)
+    coordinates, gram = scaled_coordinates(spec, encoder, basis, moments, unpenalised)
     designs = random_designs(formula.random, table, weights, weights is rows.weights)
     if designs:
         designs = largest_first(designs, spec.n_nodes)
@@ -91,7 +96,8 @@ def fit_model(spec: Spec, formula: Formula, rows: Rows) -> tuple[Fitted, Floats]
     coordinates, start = _holding(spec, encoder, coordinates, start, held)
     predictor = coordinates.predictor
     if len(predictor.mixing) > 1 and not covariates.interacting:
-        sample = replace(sample, covariates=encoder.encode(table, as_strata=False)[0])
+        encoding = replace(encoding, as_strata=False)
+        sample = encoding.sample(rows, weights)
     free = solver_order(predictor, held.free)
     start = made_feasible(predictor, start, free)
     smoothing = spec.smoothing if isinstance(basis, SplineBasis) else 0.0
@@ -99,24 +105,18 @@ def fit_model(spec: Spec, formula: Formula, rows: Rows) -> tuple[Fitted, Floats]
     ridge = Ridge([own for own in curves if own.size], spreads)
     groupings = [design.grouping(table, weights) for design in designs]
     sample = replace(sample, covariates=replace(sample.covariates, groupings=groupings))
-    result = estimate(
-        predictor,
-        sample,
-        start,
-        free,
-        smoothing=smoothing,
-        max_iter=spec.max_iter,
-        ridge=ridge.first,
-    )
+    result = scope.estimate(encoding, predictor, sample, start, free, smoothing, ridge.first)
     described = spec, formula.response, outcome.label, outcome.kind, domain, encoder, coordinates
     fitted = Fitted(*described, result.solution.params, held.free, None)
     diagnosis.check_convergence(result, fitted, table)
     information = _information(result, fitted, free)
-    diagnosis.check_identified(information, fitted, unpenalised, gram * sample.total_weight)
+    diagnosis.check_identified(
+        information, fitted, unpenalised, gram * result.likelihood.total_weight
+    )
     if designs or curves:
         result, fitted, free = _with_further_terms(result, fitted, free, designs, ridge, table)
         information = _information(result, fitted, free)
-    return replace(fitted, evidence=evidence_at(result, fitted, rows, information)), start
+    return replace(fitted, evidence=evidence_at(result, fitted, scope, information)), start
 
 
 def _with_further_terms(
@@ -144,18 +144,6 @@ def _with_further_terms(
     )
     result = with_exact_hessian(result, free, spec.max_iter)
     return result, replace(fitted, params=params[:size], random=random), free
-
-
-def working_weights(weights: Floats | None, weight_type: str | None) -> Floats | None:
-    """Weights that add up to the amount of information, which sets how flexible the fit is."""
-    if (
-        weights is None
-        or weight_type == "frequency"
-        or (weight_type is None and are_whole(weights))
-    ):
-        return weights
-    relative = weights / weights.max()
-    return relative * (relative.sum() / (relative @ relative))  # Kish's effective sample size
 
 
 def solver_order(predictor: Predictor, values: Bools) -> Bools:
@@ -192,7 +180,9 @@ def _information(result: Estimate, fitted: Fitted, free: Bools) -> Information:
     return Information(information_at(result, free, origin), free)
 
 
-def evidence_at(result: Estimate, fitted: Fitted, rows: Rows, information: Information) -> Evidence:
+def evidence_at(
+    result: Estimate, fitted: Fitted, scope: Scope, information: Information
+) -> Evidence:
     spec, solution, sample = fitted.spec, result.solution, result.likelihood.sample
     free, ridge = information.free, result.likelihood.ridge
     penalty, df = 0.0, float(free.sum())
@@ -207,39 +197,23 @@ def evidence_at(result: Estimate, fitted: Fitted, rows: Rows, information: Infor
         df -= float(ridge[curved] @ information.inverse_of(curved).diagonal())
     n_groups = None
     if spec.weight_type == "sampling":
-        units = independent_units(sample.covariates.groupings, rows.groups)
-        if units is not None:
-            n_groups = count_groups(units, free[fitted.predictor.n_theta :].sum())
-        scores = result.likelihood.scores(solution.params)
-        information = replace(information, meat=score_covariance(scores, sample.weights, units))
-    total = None if rows.weights is None else float(rows.weights.sum())
+        meat, n_groups = scope.meat(result, free[fitted.predictor.n_theta :].sum())
+        information = replace(information, meat=meat)
+    total = scope.total_weight
     return Evidence(
         loglik=(result.objective + penalty)
-        * (1.0 if total is None else total / sample.total_weight),
+        * (1.0 if total is None else total / result.likelihood.total_weight),
         penalty=penalty,
         smoothing=result.penalty and result.penalty.strength,  # type: ignore[arg-type]
         df=df,
         information=information,
         convergence=solution.convergence,
-        row_counts=_row_counts(sample.response, fitted.domain, rows),
+        row_counts=scope.row_counts(sample, fitted.domain),
         total_weight=total,
         n_groups=n_groups,
         ridge=ridge,
         pressure=solution.last.gradient if solution.convergence.active_constraints else None,
     )
-
-
-def _row_counts(response: Response, domain: Domain, rows: Rows) -> dict[str, int]:
-    counts = {"used": len(response)}
-    if not domain.is_discrete:
-        counts |= {kind.value: len(found) for kind, found in response.observed.by_kind()}
-        counts["uninformative"] = 2 * len(response) - sum(counts.values())
-    if response.truncation is not None:
-        counts["left-truncated"] = int(np.isfinite(response.truncation.lower).sum())
-        counts["right-truncated"] = int(np.isfinite(response.truncation.upper).sum())
-    counts["missing"] = rows.n_missing
-    counts["zero weight"] = len(rows.index) - len(response) - rows.n_missing
-    return {kind: count for kind, count in counts.items() if count}
 
 
 def with_likelihood_ratio(fitted: Fitted, training: Training) -> Fitted:

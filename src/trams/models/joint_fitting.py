@@ -29,6 +29,7 @@ from trams.models.fitted import Fitted
 from trams.models.fitting import evidence_at
 from trams.models.refits import optimum_of
 from trams.models.results import evidence_of
+from trams.models.scope import Scope
 
 _STRONG = 1.5  # Fisher's z of a correlation of 0.9
 _UNDETERMINED = 25.0  # a variance of Fisher's z
@@ -181,7 +182,7 @@ def _margin(
     fitted, before = replace(alone, params=params), evidence_of(alone)
     result = Estimate(optimum.likelihood, solution, optimum.penalty)
     evidence = replace(
-        evidence_at(result, fitted, rows, before.information),
+        evidence_at(result, fitted, Scope(alone.spec, rows), before.information),
         information=Information(
             BorderedBand.of_dense(precision, alone.predictor.n_theta), free, meat
         ),

@@ -18,7 +18,7 @@ from trams.data.expressions import parse
 from trams.data.formula import Formula, parse_formula
 from trams.data.outcome import Outcome, response_name
 from trams.data.rows import Rows, chained_episodes, outcome_in, select_rows
-from trams.data.table import Table
+from trams.data.table import Table, is_partitioned
 from trams.models import results
 from trams.models.base import mean_score
 from trams.models.estimator import LinearEstimator
@@ -26,6 +26,7 @@ from trams.models.fitting import fit_model
 from trams.models.joint_distribution import JointDistribution
 from trams.models.joint_fitting import Dependence, fit_jointly
 from trams.models.model import Columns, Model
+from trams.models.partitioned import prediction
 
 if TYPE_CHECKING:
     from trams.display.sheet import Sections
@@ -176,11 +177,15 @@ class Multivariate(Model):
 
     def predict(self, X: Any) -> pd.DataFrame:
         """Each outcome's median."""
+        if is_partitioned(X):
+            return prediction.predictions(self, X)
         joint, index = self.predict_distribution(X), self._table(X).index
         return pd.DataFrame({name: joint.marginal(name).median() for name in joint.names}, index)
 
     def score_samples(self, X: Any, y: Any = None) -> Floats:
         """Each row's joint log-likelihood; NaN for a row with a missing value."""
+        if is_partitioned(X):
+            return prediction.scores(self, X, y)
         table, given = self._table(X), self._given(y)
         outcomes = {
             name: margin._outcome(table, own)
@@ -190,6 +195,8 @@ class Multivariate(Model):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean joint log-likelihood of the complete rows. Higher is better."""
+        if is_partitioned(X):
+            return prediction.mean_score(self, X, y, sample_weight)
         values = self.score_samples(X, y)
         rows = select_rows(self._table(X), [], None, np.zeros(len(values)), weights=sample_weight)
         return mean_score(

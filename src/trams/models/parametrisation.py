@@ -8,7 +8,7 @@ import scipy.linalg
 from trams.core.arrays import Bools, Floats
 from trams.core.bases import Basis, LinearBasis
 from trams.core.errors import InputError, suggestion
-from trams.core.predictor import Predictor, Sample, Standardiser
+from trams.core.predictor import Predictor, Standardiser
 from trams.data import limits
 from trams.data.encoder import Encoder
 from trams.models.collinearity import Moments, check_independent
@@ -79,20 +79,21 @@ def plain_coordinates(
 
 
 def scaled_coordinates(
-    spec: Spec, encoder: Encoder, basis: Basis, sample: Sample, free: Bools
+    spec: Spec, encoder: Encoder, basis: Basis, every: Moments, free: Bools
 ) -> tuple[Coordinates, Floats]:
     """Centred and scaled coordinates, and the covariance of the free β and γ columns in them.
 
+    `every` is of the interacting columns unless they are strata, the shift's and the scale's.
     Refuses columns that are constant or collinear.
     """
-    covariates, points = sample.covariates, encoder.interacting.points
+    points, n_scale = encoder.interacting.points, len(encoder.scale.names)
     constant = _constant(encoder)
     n_theta = basis.size * len(constant)
     dense = not encoder.interacting.is_strata
     limits.check_limit("theta parameters", n_theta, limits.DENSE_THETA if dense else limits.THETA)
     # One interacting column stands for the intercept, and centring takes its place.
     own = np.arange(len(constant)) != np.abs(constant).argmax()
-    leading = [column for column, keep in zip(covariates.interacting, own, strict=False) if keep]
+    leading = np.flatnonzero(own & dense)
     leading_names = [
         f"{name} (interacting)"
         for name, keep in zip(encoder.interacting.design.names, own, strict=True)
@@ -100,17 +101,14 @@ def scaled_coordinates(
     ]
 
     standardisers, grams = [], []
-    frees = np.split(free[n_theta:], [len(covariates.shift)])
-    parts = zip(
-        (covariates.shift, covariates.scale), (encoder.shift, encoder.scale), frees, strict=True
-    )
+    places = np.arange(len(own) * dense, len(every.mean))
+    frees, columns_of = (np.split(v, [len(places) - n_scale]) for v in (free[n_theta:], places))
+    parts = zip(columns_of, (encoder.shift, encoder.scale), frees, strict=True)
     for columns, design, part_free in parts:
-        moments = Moments.of([*leading, *columns], sample.weights, covariates.stratum)
+        moments = every.take(np.r_[leading, columns])
         checked = np.r_[np.ones(len(leading), bool), part_free]
         has_intercept = (
-            design is encoder.scale
-            or bool(free[:n_theta].any())
-            or bool(covariates.scale and spec.center)
+            design is encoder.scale or bool(free[:n_theta].any()) or bool(n_scale and spec.center)
         )
         gram = check_independent(moments, leading_names + design.names, checked, has_intercept)
         grams.append(gram[len(leading) :, len(leading) :])
@@ -118,7 +116,7 @@ def scaled_coordinates(
             Standardiser(moments.mean[len(leading) :], moments.spread[len(leading) :])
         )
     shift, scale = standardisers
-    if covariates.scale and not spec.center:
+    if n_scale and not spec.center:
         shift = replace(shift, centre=0 * shift.centre)
     if spec.slope is not None:
         scale = replace(scale, centre=0 * scale.centre)

@@ -13,9 +13,9 @@ from trams.data.table import Table
 from trams.inference.covariance import Information, count_groups
 from trams.inference.optimum import Optimum
 from trams.models.fitted import Fitted
-from trams.models.fitting import working_weights
 from trams.models.random_effects import independent_units
 from trams.models.results import evidence_of, information_of
+from trams.models.scope import working_weights
 
 
 def log_likelihood(fitted: Fitted, rows: Rows) -> float:

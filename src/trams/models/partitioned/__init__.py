@@ -1,0 +1,1 @@
+"""Fits and predictions for a Dask data frame, one partition at a time."""
