@@ -1,6 +1,6 @@
 """How often 95% intervals cover the truth, and 5% tests reject a true null.
 
-Usage: python benchmarks/error_rates.py [--runs 2000] [--rows 500] [--bootstrap] [SCENARIO ...]
+Usage: python benchmarks/error_rates.py [--runs 4000] [--rows 500] [--bootstrap] [SCENARIO ...]
 
 Each run has its own seed. `arm` and `x` have effects, and `z` and `site` have none.
 """
@@ -160,7 +160,7 @@ def one_run(name: str, n_rows: int, seed: int, bootstrap: bool) -> dict[tuple[st
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS)[:4])
-    parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument("--runs", type=int, default=4000)
     parser.add_argument("--rows", type=int, default=500)
     parser.add_argument("--bootstrap", action="store_true", help="only the bootstrap's intervals")
     parser.add_argument("--jobs", type=int, default=-1)

@@ -199,3 +199,17 @@ def test_the_order_of_day_and_month_can_be_given():
     table = {"start": ["01/02/2020", None], "end": ["03/02/2020"] * 2}
     assert_allclose(span(table, "days(start, end, order='dmy')"), [2, np.nan])
     assert span(table, "days(start, end, order='mdy')")[0] == 60
+
+
+def test_folder_of_files_with_other_columns_is_refused(tmp_path):
+    DATA.to_parquet(tmp_path / "0.parquet")
+    DATA.rename(columns={"x": "X"}).to_parquet(tmp_path / "1.parquet")
+    with pytest.raises(trams.InputError, match="differ in the columns 'X', 'x'"):
+        trams.read_table(tmp_path)
+
+
+def test_matrix_columns_and_missing_levels_of_r():
+    found = trams.read_table(FILES / "matrix.rds")
+    assert list(found) == ["time", "S.1", "S.2", "f"]
+    assert found["S.2"].tolist() == [1, 0, 1]
+    assert found.f.astype(object).fillna("missing").tolist() == ["a", "missing", "missing"]

@@ -117,3 +117,18 @@ def test_unusable_columns_are_named(formula, message, data):
     data["day"] = pd.Timestamp("2020-01-01")
     with pytest.raises(trams.InputError, match=message):
         params(data, formula)
+
+
+@pytest.mark.parametrize("kind", [object, "category"])
+def test_blank_text_is_missing(data, kind):
+    status = pd.Series(np.where(data.event, "dead", "alive"), dtype=object)
+    blank = data.assign(status=status.mask(status.index < 10, " ").astype(kind))
+    model = trams.Survreg("Surv(time, status == 'dead') ~ x")
+    assert model.fit(blank).row_counts_["missing"] == 10
+
+
+def test_a_compared_column_that_is_coded_anew_is_refused(data):
+    model = trams.Lm("y ~ I(group == 'a')").fit(data)
+    assert np.isfinite(model.predict(data[data.group != "a"])).all()
+    with pytest.raises(trams.InputError, match=r"'first'.*not seen in training"):
+        model.predict(data.assign(group=np.where(data.group == "a", "first", "b")))

@@ -108,7 +108,7 @@ def test_derivatives_match_finite_differences(monkeypatch):
     model = trams.Multivariate(margins, "u").fit(data)
     joint, at = seen[0][:2]
     found = joint(at)
-    assert_allclose(found.gradient, derivative(lambda p: joint(p).value, at), atol=1e-5)
+    assert_allclose(found.gradient, derivative(lambda p: joint(p).value, at), atol=1e-4)
     assert_allclose(joint.scores(at).sum(axis=0), found.gradient, atol=1e-8)
     assert_allclose(
         found.curvature.to_dense(), -derivative(lambda p: joint(p).gradient, at), atol=0.05

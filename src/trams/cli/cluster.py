@@ -2,8 +2,9 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,13 +33,22 @@ def working_on(address: str | None) -> Iterator[None]:
             yield
 
 
-def partitions_in(folder: Path) -> Any:
+def partitions_in(folder: Path, wanted: Collection[str | None]) -> Any:
+    """The wanted columns, read as those of a single file are."""
     with needs_extra("dask"):
         import dask.dataframe
-    from trams.data.reading.typed import readable
+    from trams.data.reading.request import Request
+    from trams.data.reading.typed import check_same_columns, readable, tidy_records
 
+    request = Request(folder, list(filter(None, wanted)))
     with readable(folder, "a folder of Parquet files"):
-        return dask.dataframe.read_parquet(folder.resolve())
+        check_same_columns(folder)
+        frame = dask.dataframe.read_parquet(folder.resolve(), parquet_file_extension=None)
+    # With one missing, all stay, so that the message can suggest the nearest.
+    if request.wanted and request.count_wanted(frame.columns) == len(set(request.wanted)):
+        frame = frame[[name for name in frame.columns if request.count_wanted([name])]]
+    tidied = partial(tidy_records, request=request)
+    return frame.map_partitions(tidied, meta=tidied(frame._meta), enforce_metadata=False)
 
 
 def write_partitions(frame: Any, folder: Path) -> None:

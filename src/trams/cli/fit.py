@@ -136,7 +136,7 @@ def fit(
             raise InputError(
                 "A report needs the rows in memory. Run `trams report --validate` on a sample."
             )
-        rows = partitions_in(file)
+        rows = partitions_in(file, [*named, weights, groups])
     else:
         rows = read_rows(context.params, [*named, weights, groups, by], as_codes=[*codes, groups])
     with working_on(scheduler):

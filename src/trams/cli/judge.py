@@ -53,7 +53,10 @@ def evaluate(
     """
     form, estimator = format_of(form, output, "text", file, model), load_model(model, effects)
     names, at = options.listed(scores), options.to_numbers(times, "--times")
-    data = partitions_in(file) if file.is_dir() else read_for(estimator, context.params, groups)
+    if file.is_dir():
+        data = partitions_in(file, [*estimator._columns.variables, *estimator._response_variables])
+    else:
+        data = read_for(estimator, context.params, groups)
     with working_on(scheduler):
         found = trams.evaluate(estimator, data, scores=names, times=at, groups=groups)
     write_table(found.reset_index(), form, output)

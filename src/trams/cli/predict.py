@@ -63,7 +63,9 @@ def predict(
     from trams.models.partitioned.prediction import by_partition
 
     if file.is_dir() and (output is None or output.exists() or output.suffix or form or paths):
-        raise InputError("A folder's predictions go to a new folder, as Parquet. Name it with -o.")
+        raise InputError(
+            "A folder's predictions go to a new folder of Parquet files: -o NAME, no ending."
+        )
     form, estimator = format_of(form, output, "csv", file, model), load_model(model, effects)
     if interval is not None and (paths or not hasattr(estimator, "predict_interval")):
         raise InputError("--interval needs a model from `trams fit --conformal`. Use --quantile.")
@@ -77,7 +79,8 @@ def predict(
     with working_on(scheduler):
         if output and file.is_dir():
             of_part = partial(_of_partition, asked=asked, keep=keep)
-            write_partitions(by_partition(estimator, partitions_in(file), of_part), output)
+            frame = partitions_in(file, [*estimator._columns.variables, *keep])
+            write_partitions(by_partition(estimator, frame, of_part), output)
             return
         data = read_for(estimator, asked, keep=keep)
         results = _results(estimator, data, asked)

@@ -107,7 +107,7 @@ def to_column(values: Any, name: str) -> Column:
         raise InputError(f"{name!r} must be one column, but has shape {np.shape(values)}.")
     series = values if isinstance(values, pd.Series) else _series(values)
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return Labels.of(series, declared=True)
+        return _without_blanks(Labels.of(series, declared=True))
     kind = series.dtype.kind
     if kind not in "biufMmc":
         inferred = pd.api.types.infer_dtype(series, skipna=True)
@@ -128,9 +128,8 @@ def to_column(values: Any, name: str) -> Column:
         elif holds_arrays(series):
             raise InputError(f"Column {name!r} holds arrays, which only trams.deep can model.")
         else:
-            return Labels.of(
-                series if inferred == "string" else series.map(str, na_action="ignore")
-            )
+            text = series if inferred == "string" else series.map(str, na_action="ignore")
+            return _without_blanks(Labels.of(text))
     if kind == "M":
         return Numbers(days_of(series), "M")
     if kind in "mc":
@@ -141,6 +140,12 @@ def to_column(values: Any, name: str) -> Column:
     if isinstance(series.dtype, np.dtype):
         return Numbers(np.asarray(series.values, dtype=float), kind.replace("u", "i"))
     return Numbers(series.to_numpy(float, na_value=np.nan), kind.replace("u", "i"))
+
+
+def _without_blanks(column: Labels) -> Labels:
+    """Empty text is missing: an unknown status is not a censored one."""
+    kept = [level for level in column.levels if not isinstance(level, str) or level.strip()]
+    return column if len(kept) == len(column.levels) else column.recoded(kept)
 
 
 def days_of(dates: "pd.Series[Any]") -> Floats:

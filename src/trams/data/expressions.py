@@ -252,10 +252,9 @@ class _Interpreter:
         if isinstance(value, Column):
             return numbers_of(value, _expression(node).text, self.table)
         if not isinstance(value, int | float):
-            hint = "; a column of numbers, or of true and false, holds no text" * isinstance(
-                value, str
-            )
-            raise TypeError(f"{ast.unparse(node)} is not a number or a single column{hint}")
+            if isinstance(value, str):
+                raise TypeError(f"{value!r} is text, but the column holds numbers or truth values")
+            raise TypeError(f"{ast.unparse(node)} is not a number or a single column")
         return float(value)
 
     def _operate(self, op: ast.AST, operands: list[ast.expr]) -> Any:
@@ -301,8 +300,10 @@ class _Interpreter:
                         f"{name!r} has no order that places {other!r} among its levels."
                     )
                 levels, other = list(range(len(levels))), levels.index(other)
-            elif self.learned and self.learned.learning:
-                check_compared(column, wanted, name, self.table)
+            elif self.learned:
+                check_compared(column, wanted, name, self.table, self.learned.learning)
+        if self.learned and any(isinstance(value, str) for value in wanted):
+            self.learned.check_levels(column, name, self.table)
         truth = [compare(other, level) if flipped else compare(level, other) for level in levels]
         return np.array([*truth, np.nan], dtype=float)[column.codes]
 

@@ -29,8 +29,10 @@ def numbers_of(column: Column, name: str, table: Table) -> Floats:
     if not holds_text(used):
         return np.array([*used.levels, np.nan], dtype=float)[used.codes]
     _refuse_numbers_as_text(column, name, table)
+    labelled = " For a file's codes in place of their labels, use --no-labels."
     raise InputError(
         f"{name!r} must hold numbers, but holds text such as {quoted(used.levels[:3])}."
+        + labelled * (column.declared and table.is_from_file)
     )
 
 
@@ -63,9 +65,11 @@ def check_categories(column: Labels, name: str, table: Table) -> None:
     check_spellings(used, name, table)
 
 
-def check_compared(column: Labels, wanted: list[str], name: str, table: Table) -> None:
+def check_compared(
+    column: Labels, wanted: list[str], name: str, table: Table, training: bool
+) -> None:
     """A comparison must not miss rows that are only spelt differently."""
-    if not set(wanted) & set(column.levels):
+    if training and not set(wanted) & set(column.levels):
         raise InputError(
             f"{name!r} is never {quoted(wanted)}. {suggestion(wanted[0], column.levels)}"
         )

@@ -14,6 +14,9 @@ from trams.core.errors import InputError, quoted
 from trams.data import limits
 from trams.data.columns import Column, Labels, Numbers, as_labels
 from trams.data.smooth import smooth_columns
+from trams.data.table import Table
+
+_CATEGORIES = 100  # more levels are rather names, which a model should not keep
 
 ELEMENTWISE: dict[str, np.ufunc] = {
     name: getattr(np, name)
@@ -76,6 +79,20 @@ class Learned:
     states: dict[str, dict[Any, Any]] = field(default_factory=dict)
     learning: bool = False
     repeats: Ints | None = None  # whole-number weights, so that they act as repeated rows
+
+    def check_levels(self, column: Labels, name: str, table: Table) -> None:
+        """Compared with text, a column that is coded anew would silently never be equal."""
+        key, used = f"levels of {name}", column.without_unused()
+        if self.learning and len(column.levels) <= _CATEGORIES:
+            self.states[key] = {"levels": list(column.levels)}
+        elif key in self.states:
+            known = self.states[key]["levels"]
+            new = [level for level in used.levels if level not in known]
+            table.refuse_unseen(
+                used.recoded(new).codes >= 0,
+                f"Column {name!r} holds {quoted(new)}",
+                f"The model knows {quoted(known)}.",
+            )
 
     def apply(
         self, key: str, name: str, x: Floats, arguments: list[Any], options: dict[str, Any]

@@ -150,6 +150,8 @@ def _read_cells(text: str, layout: _Layout, request: Request) -> pd.DataFrame:
                 f"{'s' * (len(record) > 1)}, but the header on line {first - 1} has {width}: "
                 f"{layout.separator.join(record)[:60]!r}. Correct or remove that line; a cell "
                 f"that holds {layout.separator!r} needs quotes."
+                + " From R's write.table, use row.names=FALSE."
+                * (line == 1 and len(record) == width + 1)
             )
         if line > last + 1 and _swallows_rows(record, layout.separator):
             raise InputError(

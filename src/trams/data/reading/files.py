@@ -19,6 +19,7 @@ _READERS: dict[str, Callable[[Request], pd.DataFrame]] = {
     **dict.fromkeys(typed.STATISTICAL, typed.read_statistical),
     **dict.fromkeys((".rds", ".rda", ".rdata"), typed.read_r),
 }
+_UNREAD = (".arff", ".json", ".xml")  # which could pass for text with a header
 
 
 def read_table(
@@ -58,6 +59,8 @@ def read(request: Request) -> pd.DataFrame:
     if request.decimal is not None:
         check_choice("decimal mark", request.decimal, (".", ","))
     limits.check_limit(f"bytes in {path}", path.stat().st_size, limits.FILE_BYTES)
+    if path.suffix.lower() in _UNREAD:
+        raise InputError(f"Cannot read {path.suffix} files. Save the table as CSV or Parquet.")
     reader = typed.read_parquet if path.is_dir() else _READERS.get(path.suffix.lower())
     if request.table is not None and reader not in (read_spreadsheet, typed.read_r):
         raise InputError(f"{path} holds one table, so there is no {request.table!r} to choose.")

@@ -4,13 +4,14 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from trams.core.errors import InputError, needs_extra
+from trams.core.errors import InputError, needs_extra, quoted
 from trams.data.reading.cells import tidy
 from trams.data.reading.request import Request
 from trams.data.table import RECORD_INDEX
@@ -40,9 +41,28 @@ def read_parquet(request: Request) -> pd.DataFrame:
         import pyarrow  # noqa: F401
 
     with readable(request.path, "Parquet"):
+        if request.path.is_dir():
+            check_same_columns(request.path)
         frame = pd.read_parquet(request.path)
     named = [name for name in frame.index.names if name is not None and name not in frame]
     return _tidied(frame.reset_index(named) if named else frame, request)
+
+
+def check_same_columns(folder: Path) -> None:
+    """The readers would take the first file's columns, and leave them missing in the others."""
+    import pyarrow.dataset
+
+    files = pyarrow.dataset.dataset(folder).get_fragments()
+    names = {
+        own.path: {name for name in own.physical_schema.names if not name.startswith("__")}
+        for own in files
+    }
+    for (one, first), (other, second) in pairwise(names.items()):
+        if first != second:
+            raise InputError(
+                f"{one} and {other} differ in the columns {quoted(sorted(first ^ second))}. "
+                "Give all files of a folder the same ones."
+            )
 
 
 def read_statistical(request: Request) -> pd.DataFrame:
@@ -88,7 +108,20 @@ def read_r(request: Request) -> pd.DataFrame:
         )
         return pd.array(_labelled(pd.Series(codes), labels))
 
+    def data_frame(columns: Any, attributes: Any) -> Any:
+        """A matrix such as a Surv object becomes the columns S.1, S.2 and so on."""
+        flat = {}
+        for name, own in columns.items():
+            if getattr(own, "ndim", 1) == 1:
+                flat[name] = own
+            else:
+                flat |= {f"{name}.{k}": part for k, part in enumerate(np.asarray(own).T, 1)}
+        return rdata.conversion.DEFAULT_CLASS_MAP["data.frame"](flat, attributes)
+
     classes: dict[Any, Any] = {
+        "data.frame": data_frame,
+        "factor": partial(_r_factor, ordered=False),
+        "ordered": partial(_r_factor, ordered=True),
         "Date": partial(_r_times, unit="D"),
         "POSIXct": partial(_r_times, unit="s"),
         "haven_labelled": haven,
@@ -107,14 +140,24 @@ def read_r(request: Request) -> pd.DataFrame:
     return _tidied(frames[request.choose("data frame", names)], request)
 
 
+def _r_factor(codes: Any, attributes: Any, ordered: bool) -> Any:
+    """R allows a level to be missing or to stand twice."""
+    merged, levels = pd.factorize(np.array(attributes["levels"], object))
+    return pd.Categorical.from_codes(np.r_[-1, merged][np.ma.filled(codes, 0)], levels, ordered)
+
+
 def _r_times(values: Any, _: Any, unit: Any) -> Any:
     return pd.to_datetime(np.ma.filled(np.ma.asarray(values, float), np.nan), unit=unit).to_numpy()
 
 
 def _tidied(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
-    """Text loses its padding, and empty text is missing, as it is in Stata, SPSS and SAS."""
     if not len(frame):
         raise InputError(f"{request.path} has no rows.")
+    return tidy_records(frame, request)
+
+
+def tidy_records(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
+    """Text loses its padding, and empty text is missing, as it is in Stata, SPSS and SAS."""
     names = request.as_wanted([tidy(str(name)) for name in frame.columns])
     frame = frame.set_axis(names, axis=1).set_axis(
         pd.RangeIndex(1, len(frame) + 1, name=RECORD_INDEX)
