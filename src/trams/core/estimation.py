@@ -7,12 +7,14 @@ import numpy as np
 
 from trams.core.arrays import Bools, Floats
 from trams.core.likelihood import Likelihood
-from trams.core.newton import TOLERANCE, Convergence, Solution, maximise
+from trams.core.newton import TOLERANCE, Convergence, Evaluation, Solution, maximise
 from trams.core.penalty import PILOT_STRENGTH, Penalised, Roughness, best_log2_strength
 from trams.core.predictor import Predictor, Sample
 
 _SUBSAMPLE_FROM = 30_000  # rows
 _SUBSAMPLE_SHARE = 12
+_TAIL = 0.005
+_EXPANDED_FROM = 4_000  # rows
 _SUBSAMPLE_ITERATIONS = 15
 _ROUGH_TOLERANCE = 1e-5
 _PILOT_TOLERANCE = 1e-7
@@ -68,7 +70,9 @@ def settle(
         # Rounded, the strength does not depend on the solver's path. Only a near tie needs more.
         if abs(octaves - round(octaves)) < 0.45:
             break
-    penalty = replace(penalty, strength=2.0 ** round(octaves))
+    pilot, penalty = penalty, replace(penalty, strength=2.0 ** round(octaves))
+    if penalty.strength != pilot.strength and len(likelihood.sample) >= _EXPANDED_FROM:
+        start = _by_expansion(likelihood, start, free, penalty)
     solution = solve(start, penalty, TOLERANCE)
     record = replace(
         solution.convergence,
@@ -76,6 +80,32 @@ def settle(
         evaluations=solution.convergence.evaluations + sum(p.evaluations - 1 for p in pilots),
     )
     return Estimate(likelihood, replace(solution, convergence=record), penalty)
+
+
+@dataclass(frozen=True)
+class _Expansion:
+    """A likelihood to second order, which reads no row."""
+
+    centre: Floats
+    at_centre: Evaluation
+    total_weight: float
+    keeps_steps_positive = False
+
+    def __call__(self, params: Floats) -> Evaluation:
+        value, gradient, curvature = self.at_centre
+        step = params - self.centre
+        bent = curvature @ step
+        return Evaluation(value + float((gradient - bent / 2) @ step), gradient - bent, curvature)
+
+    def largest_change(self, params: Floats, step: Floats) -> float:
+        return 0.0
+
+
+def _by_expansion(likelihood: Likelihood, start: Floats, free: Bools, penalty: Roughness) -> Floats:
+    """A new strength moves the tails in many short steps, for which the rows matter little."""
+    objective = Penalised(_Expansion(start, likelihood(start), likelihood.total_weight), penalty)
+    found = maximise(objective, start, penalty.steps, free, max_iter=12, tolerance=1e-9)
+    return found.params if found.convergence.converged else start
 
 
 def refine(
@@ -104,10 +134,24 @@ def _subsample_start(
     size = len(sample) // _SUBSAMPLE_SHARE
     if len(sample) < _SUBSAMPLE_FROM or size < 50 * predictor.n_params:
         return start
-    rows = np.sort(np.random.default_rng(0).integers(len(sample), size=size))
-    part = sample.take(rows)
+    part = _subsample(sample, size)
     inner_start = _subsample_start(predictor, part, start, free, smoothing)
     return rough_start(Likelihood(predictor, part), start, free, smoothing, inner_start)
+
+
+def _subsample(sample: Sample, size: int) -> Sample:
+    """Weighted to stand for all rows. It has both tails whole, since they alone shape h there."""
+    drawn, observed = (
+        np.random.default_rng(0).integers(len(sample), size=size),
+        sample.response.observed,
+    )
+    place = np.where(np.isfinite(observed.lower), observed.lower, observed.upper)
+    low, high = np.quantile(place[drawn[:20_000]], [_TAIL, 1 - _TAIL], method="nearest")
+    counts = np.bincount(drawn, minlength=len(sample)) * (len(sample) / size)
+    counts[(place < low) | (place > high)] = 1
+    rows = np.flatnonzero(counts > 0)
+    part = sample.take(rows)
+    return replace(part, weights=counts[rows] * (1.0 if part.weights is None else part.weights))
 
 
 def rough_start(

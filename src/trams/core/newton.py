@@ -115,10 +115,8 @@ def maximise(
         idle = idle + 1 if quiet else 0
         if idle >= _PATIENCE or (quiet and residual <= tolerance * weight):
             # With no finite optimum the gain vanishes too, but the steps do not.
-            small = np.abs(step).max() < 1e-2 * _STILL_MOVING
-            if small or objective.largest_change(params, step) < max(
-                _STILL_MOVING, 1e6 * tolerance
-            ):
+            still = max(_STILL_MOVING, 1e6 * tolerance)
+            if np.abs(step).max() < 1e-2 * still or objective.largest_change(params, step) < still:
                 status = "converged"
                 history.append(current.value + float(current.gradient @ step) / 2)
                 break

@@ -10,9 +10,8 @@ import numpy as np
 
 from trams.core.arrays import Bools, Floats
 from trams.core.banded import BorderedBand
-from trams.core.likelihood import Likelihood
 from trams.core.monotone import Steps
-from trams.core.newton import Evaluation
+from trams.core.newton import Evaluation, Objective
 
 PILOT_STRENGTH = 4.0
 _STRENGTHS = PILOT_STRENGTH * 2.0 ** np.arange(-4, 8)
@@ -72,7 +71,7 @@ class Roughness:
 
 @dataclass(frozen=True)
 class Penalised:
-    likelihood: Likelihood
+    likelihood: Objective
     penalty: Roughness
     keeps_steps_positive = True
 

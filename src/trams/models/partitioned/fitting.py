@@ -47,7 +47,9 @@ def fit_partitions(
     for name in (name for name in selection.columns if name not in frame.columns):
         raise InputError(f"The data have no column {name!r}. {suggestion(name, frame.columns)}")
     with progress_bar(None, "pass", None) as bar:
-        partitions = _Partitions(frame[selection.columns].to_delayed(), bar)
+        # In the frame's order, since another one would copy each partition on each pass.
+        used = [name for name in frame.columns if name in selection.columns]
+        partitions = _Partitions(frame[used].to_delayed(), bar)
         return fit_in(_PartitionedScope(spec, selection, partitions), formula)[0]
 
 

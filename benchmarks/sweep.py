@@ -1,0 +1,79 @@
+"""Each feature and interface, on small, large and awkward inputs, beside its fastest peer.
+
+Usage: python benchmarks/sweep.py [PART ...], of fits, floor, shapes, predictions, features,
+commands and scaling. A ratio above 1 means that trams is faster. The worst gaps are listed last.
+
+Needs the `bench`, `deep` and `io` extras, and R with the packages survival and ordinal.
+"""
+
+import sys
+import time
+import tracemalloc
+from collections.abc import Callable
+
+import pandas as pd
+import sweep_cases
+from sweep_cases import Case
+
+_ENOUGH = 1.0  # seconds of repeats
+_MOST_REPEATS = 30
+
+
+def timed(job: Callable[[], object]) -> tuple[float, object]:
+    """The best time, and the job's measure of quality. A peer in R gives its own time."""
+    times: list[float] = []
+    while sum(times) < _ENOUGH and len(times) < _MOST_REPEATS:
+        start = time.perf_counter()
+        quality = job()
+        times.append(time.perf_counter() - start)
+        if isinstance(quality, tuple):
+            return quality
+    return min(times), quality
+
+
+def line_of(case: Case) -> dict[str, object]:
+    tracemalloc.start()
+    case.ours()  # it also loads any compiled code
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    seconds, quality = timed(case.ours)
+    line = {"case": case.name, "ms": 1e3 * seconds, "MB": peak / 1e6, "quality": _number(quality)}
+    peers = {name: timed(job) for name, job in case.peers.items()}
+    if peers:
+        name = min(peers, key=lambda name: peers[name][0])
+        line |= {"peer": name, "ratio": peers[name][0] / seconds, "its": _number(peers[name][1])}
+    return line
+
+
+def _number(quality: object) -> float | None:
+    return quality if isinstance(quality, float) else None
+
+
+def show(lines: list[dict[str, object]]) -> None:
+    table = pd.DataFrame(lines)
+    formats = {
+        "ms": "{:,.2f}",
+        "MB": "{:,.1f}",
+        "ratio": "{:.2f}",
+        "quality": "{:.4f}",
+        "its": "{:.4f}",
+    }
+    for name in formats.keys() & set(table):
+        table[name] = table[name].map(formats[name].format, na_action="ignore")
+    print(table.fillna("").to_string(index=False), end="\n\n", flush=True)
+
+
+def main() -> None:
+    every = []
+    for part in sys.argv[1:] or sweep_cases.PARTS:
+        lines = [line_of(case) for case in sweep_cases.PARTS[part]()]
+        print(part)
+        show(lines)
+        every += lines
+    if gaps := [line for line in every if line.get("ratio", 1) < 1]:
+        print("Slower than a peer")
+        show(sorted(gaps, key=lambda line: line["ratio"]))
+
+
+if __name__ == "__main__":
+    main()
