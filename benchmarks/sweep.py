@@ -66,7 +66,10 @@ def show(lines: list[dict[str, object]]) -> None:
 def main() -> None:
     every = []
     for part in sys.argv[1:] or sweep_cases.PARTS:
-        lines = [line_of(case) for case in sweep_cases.PARTS[part]()]
+        lines = []
+        for case in sweep_cases.PARTS[part]():
+            lines.append(line_of(case))
+            print(*lines[-1].values(), file=sys.stderr)
         print(part)
         show(lines)
         every += lines

@@ -125,10 +125,8 @@ def shapes() -> Iterator[Case]:
         survival_peers(wide, terms),
     )
     levels = data.assign(site=np.arange(n) % 1000)
-    cox = {"coxph": in_r(levels, f"coxph({TIME} ~ {TERMS} + factor(site), data = data)")}
-    yield Case(
-        "1,000 levels", partial(fit, trams.Coxph(f"{TIME} ~ {TERMS} + C(site)"), levels), cox
-    )
+    # R's dense fits take minutes.
+    yield Case("1,000 levels", partial(fit, trams.Coxph(f"{TIME} ~ {TERMS} + C(site)"), levels))
     strata = data.assign(site=np.arange(n) % 200)
     cox = {"coxph": in_r(strata, f"coxph({TIME} ~ {TERMS} + strata(site), data = data)")}
     for basis, name in (({}, "200 strata"), (GIVEN, "200 strata, order 6")):

@@ -205,7 +205,7 @@ def _finite(values: ArrayLike, what: str) -> Floats:
 def _risks(risk: Distribution | ArrayLike, y: Any) -> tuple[Floats, Response]:
     if isinstance(risk, Distribution):
         distribution, response = complete_rows(risk, y)
-        return distribution.risk(), response
+        return distribution._risk_order(), response
     if isinstance(risk, Outcome):
         raise InputError("The predictions come first, and the response second.")
     index = outcome_of_argument(y).index

@@ -141,3 +141,10 @@ def test_curves_are_tidy():
     table = WEIBULL.curves([1, 2], ["sf"])
     assert table.columns.tolist() == ["row", "y", "sf"]
     assert table.query("row == 2 and y == 1").sf.item() == WEIBULL.sf(1)[2]
+
+
+def test_many_curves_equal_few(data):
+    many = trams.Coxph("Surv(time, event) | group ~ x").fit(data).predict_distribution(data)
+    many, times = many[np.arange(13_000) % len(data)], np.linspace(0, 20, 100)
+    for name in ("cdf", "sf", "pdf", "hazard"):
+        assert_allclose(getattr(many, name)(times)[-50:], getattr(many[-50:], name)(times))

@@ -54,10 +54,14 @@ def test_concordance_counts_the_pairs_of_a_plain_loop(seed, n):
         assert metrics.concordance(risk, y) == pytest.approx(gains.sum() / comparable.sum())
 
 
-def test_antolini_is_harrell_where_curves_do_not_cross(data):
+def test_antolini_is_harrell_where_curves_do_not_cross(data, monkeypatch):
     model = trams.Coxph("Surv(entry, time, event) ~ group + visits").fit(data)
     pair = model.predict_distribution(data), model.response(data)
-    assert metrics.antolini_concordance(*pair) == pytest.approx(metrics.concordance(*pair))
+    by_shift = metrics.concordance(*pair)
+    assert metrics.antolini_concordance(*pair) == by_shift
+    monkeypatch.setattr(type(pair[0]), "_shift_alone", None)
+    assert metrics.antolini_concordance(*pair) == pytest.approx(by_shift)
+    assert metrics.concordance(*pair) == pytest.approx(by_shift)
 
 
 def test_crps_of_a_normal_has_its_closed_form(data):

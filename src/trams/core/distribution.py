@@ -15,10 +15,12 @@ from trams.core.axes import Axis
 from trams.core.domain import Domain, as_floats
 from trams.core.errors import InputError, check_choice
 from trams.core.response import Intervals, Kind, Response
+from trams.core.threads import for_slices
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_BLOCK_VALUES = 300_000
 _MOST_STARTS = 8  # that become breaks
 _CURVES = (
     *("cdf", "sf", "pdf", "hazard", "cumhazard", "odds"),
@@ -131,6 +133,23 @@ class Distribution(ABC):
     def _at(self, function: Callable[[Floats], Any], y: ArrayLike, paired: bool) -> Any:
         return self._shaped(function, self.domain.encode(y), paired)
 
+    def _exp_at(self, name: str, y: ArrayLike, paired: bool) -> Any:
+        """The exponential of a method. Many curves are made in blocks that stay in the cache."""
+
+        def values(grid: Floats) -> Floats:
+            size = max(_BLOCK_VALUES // max(grid.shape[1], 1), 1)
+            if len(grid) > 1 or len(self) < 4 * size:
+                return np.exp(getattr(self, name)(grid))
+            found = np.empty((len(self), grid.shape[1]))
+
+            def fill(rows: slice) -> None:
+                np.exp(getattr(self._take(rows), name)(grid), out=found[rows])
+
+            for_slices(fill, len(self), size)
+            return found
+
+        return self._at(values, y, paired)
+
     def transformation(self, y: ArrayLike, *, paired: bool = False) -> Floats:
         """h(y | x), the argument of the link."""
         return self._at(self._transformation, y, paired)
@@ -140,28 +159,28 @@ class Distribution(ABC):
 
     def cdf(self, y: ArrayLike, *, paired: bool = False) -> Floats:
         """P(Y <= y)."""
-        return np.exp(self.logcdf(y, paired=paired))
+        return self._exp_at("_logcdf", y, paired)
 
     def logsf(self, y: ArrayLike, *, paired: bool = False) -> Floats:
         return self._at(self._logsf, y, paired)
 
     def sf(self, y: ArrayLike, *, paired: bool = False) -> Floats:
         """P(Y > y), the survivor function."""
-        return np.exp(self.logsf(y, paired=paired))
+        return self._exp_at("_logsf", y, paired)
 
     def logpdf(self, y: ArrayLike, *, paired: bool = False) -> Floats:
         return self._at(self._logpdf, y, paired)
 
     def pdf(self, y: ArrayLike, *, paired: bool = False) -> Floats:
         """The density; for a discrete response, P(Y = y)."""
-        return np.exp(self.logpdf(y, paired=paired))
+        return self._exp_at("_logpdf", y, paired)
 
     def loghazard(self, y: ArrayLike, *, paired: bool = False) -> Floats:
         return self._at(self._loghazard, y, paired)
 
     def hazard(self, y: ArrayLike, *, paired: bool = False) -> Floats:
         """pdf / sf; for a discrete response, P(Y = y | Y >= y)."""
-        return self._at(lambda y: np.exp(self._loghazard(y)), y, paired)
+        return self._exp_at("_loghazard", y, paired)
 
     def cumhazard(self, y: ArrayLike, *, paired: bool = False) -> Floats:
         """-log sf."""
@@ -233,6 +252,16 @@ class Distribution(ABC):
             if np.isneginf(mean).any():  # an endless lower tail would make every risk equal
                 mean = self._clipped_mean(self.domain.lowest, high)
         return -mean[:, 0]
+
+    @property
+    def _shift_alone(self) -> Floats | None:
+        """If the rows differ only by a shift of h, that: no curves cross, and it orders them."""
+        return None
+
+    def _risk_order(self) -> Floats:
+        """Numbers in the order of `risk`."""
+        shift = self._shift_alone
+        return self.risk() if shift is None else shift
 
     def mass_at_infinity(self) -> Floats:
         """(n, 2): the mass that a flat end leaves at the lower and the upper end of the range."""

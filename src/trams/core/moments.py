@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from trams.core.arrays import Floats
+from trams.core.threads import for_slices
 
 if TYPE_CHECKING:
     from trams.core.distribution import Distribution
@@ -24,11 +25,13 @@ def clipped_mean(distribution: "Distribution", low: float, high: Floats) -> Floa
     method = {"continuous": _of_continuous, "count": _of_counts, "ordinal": _of_levels}
     high = np.broadcast_to(high, (len(distribution), high.shape[1]))
     means = np.empty(high.shape)
-    for start in range(0, len(distribution), _CHUNK_ROWS):
-        rows = slice(start, start + _CHUNK_ROWS)
+
+    def fill(rows: slice) -> None:
         part = distribution._take(rows)
         for column in range(high.shape[1]):
             means[rows, column] = method[part.domain.kind](part, low, high[rows, column, None])
+
+    for_slices(fill, len(distribution), _CHUNK_ROWS)
     return means
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 from joblib import Parallel, cpu_count, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
@@ -49,6 +50,16 @@ def ordered_map(function: Callable[[int], T], n_items: int, threaded: bool) -> I
             return
         with ThreadPoolExecutor(n_threads) as pool:
             yield from pool.map(function, range(n_items))
+
+
+def for_slices(function: Callable[[slice], None], n_rows: int, size: int) -> None:
+    """Call it on each run of `size` rows, in threads. NumPy's warnings are off."""
+
+    @np.errstate(all="ignore")
+    def call(index: int) -> None:
+        function(slice(index * size, (index + 1) * size))
+
+    list(ordered_map(call, -(-n_rows // size), threaded=n_rows > size))
 
 
 def thread_count(n_jobs: int | None) -> int:

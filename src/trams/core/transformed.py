@@ -49,6 +49,11 @@ class TransformedDistribution(Distribution):
     def _extrapolated_rows(self) -> Bools:
         return self.held_at_edge
 
+    @property
+    def _shift_alone(self) -> Floats | None:
+        is_shared = (self.curve == self.curve[:1]).all() and (self.scale == self.scale[:1]).all()
+        return self.shift.round(12) if is_shared else None  # equal rows may round differently
+
     def _take(self, rows: Ints | slice) -> "TransformedDistribution":
         theta, curve = self.theta, self.curve[rows]
         if len(theta) > len(curve):
@@ -69,7 +74,9 @@ class TransformedDistribution(Distribution):
         below, above = y < (0 if count else axis.lower), y > axis.upper
         if below.any() or above.any():
             value = np.where(below, -np.inf, np.where(above, np.inf, value))
-        return self.scale[:, None] * value + self.shift[:, None], slope
+        h = self.scale[:, None] * value
+        h += self.shift[:, None]
+        return h, slope
 
     def _each_curve(self, t: Floats) -> tuple[Floats, Floats]:
         basis, theta = self.basis, self.theta

@@ -80,6 +80,8 @@ def harrell(risk: Floats, response: Response) -> Tally:
 @np.errstate(all="ignore")
 def antolini(distribution: Distribution, response: Response) -> Tally:
     """A pair is concordant if the earlier row has the lower survival at its own end."""
+    if (shift := distribution._shift_alone) is not None:
+        return harrell(shift, response)
     pairs, n = Pairs(response), len(distribution)
     gains, counts = np.zeros((2, n))
     size = max(1, _CELLS // (8 * n))

@@ -30,7 +30,7 @@ SCORES: dict[str, Score] = {
     "integrated_brier_score": lambda d, y, whole: Tally.of_rows(
         squared_errors.integrated_brier(d, y, whole, None)
     ),
-    "concordance": lambda d, y, _: harrell(d.risk(), y),
+    "concordance": lambda d, y, _: harrell(d._risk_order(), y),
     "antolini_concordance": lambda d, y, _: antolini(d, y),
 }
 

@@ -9,6 +9,7 @@ from trams.core.distribution import Distribution
 from trams.core.errors import InputError
 from trams.core.response import Response
 from trams.core.risk_table import StepCurve
+from trams.core.threads import for_slices
 from trams.evaluation.censoring import Times, inverse
 
 _LOG_TAILS = np.log([[1e-12, 1e-7, 1e-4, 3e-3, 0.03, 0.12, 0.3]])
@@ -81,8 +82,8 @@ def _crps(distribution: Distribution, seen: Times, horizon: float, uncensored: S
     inverse(uncensored.before(np.array([horizon])))
     cut, scores = np.minimum(seen.time, horizon), np.empty(len(distribution))
     after = np.where(seen.event, 1 / uncensored.before(cut), 0.0)
-    for start in range(0, len(scores), _CHUNK_ROWS):
-        rows = slice(start, start + _CHUNK_ROWS)
+
+    def fill(rows: slice) -> None:
         part, own = distribution._take(rows), cut[rows, None]
         y, widths, edges = _panels(part, own, horizon, uncensored)
         logsf, before = part._logsf(y.reshape(len(y), -1)).reshape(y.shape), edges[:, 1:] <= own
@@ -93,6 +94,8 @@ def _crps(distribution: Distribution, seen: Times, horizon: float, uncensored: S
         endless = low & np.isinf(part._axis.lower)
         endless |= high & seen.event[rows] & np.isinf(min(horizon, part._axis.upper))
         scores[rows][endless] = np.inf
+
+    for_slices(fill, len(scores), _CHUNK_ROWS)
     return scores
 
 
