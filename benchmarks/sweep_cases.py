@@ -14,6 +14,7 @@ import pandas as pd
 import peers
 import scipy.stats
 import sksurv.metrics
+import statsmodels.formula.api
 from peers import TERMS
 from quantile_forest import RandomForestQuantileRegressor
 from simulate import COVARIATES, simulate
@@ -51,6 +52,12 @@ def survival_peers(data: pd.DataFrame, terms: str = TERMS) -> dict:
     return {
         name: in_r(data, f"{name}({TIME} ~ {terms}, data = data)") for name in ("survreg", "coxph")
     }
+
+
+def least_squares(data: pd.DataFrame) -> float:
+    found = statsmodels.formula.api.ols(f"y ~ {TERMS}", data).fit()
+    found.bse  # noqa: B018
+    return found.llf / len(data)
 
 
 def clm(data: pd.DataFrame) -> dict:
@@ -96,6 +103,9 @@ def fits(sizes=(100, 1_000, 10_000, 100_000, 1_000_000)) -> Iterator[Case]:
                     **{k: v for k, v in model.get_params().items() if k != "formula"},
                 )
                 yield Case(name, partial(fit, named, data), others)
+                if isinstance(model, trams.Lm):
+                    ols = {"statsmodels": partial(least_squares, data)}
+                    yield Case(f"{name}, against least squares", partial(fit, named, data), ols)
                 if isinstance(model, trams.Coxph | trams.Polr):
                     yield Case(f"{name}, arrays", partial(fit, model, X, y), others)
 
@@ -125,7 +135,7 @@ def shapes() -> Iterator[Case]:
         survival_peers(wide, terms),
     )
     levels = data.assign(site=np.arange(n) % 1000)
-    # R's dense fits take minutes.
+    # Here and with 10,000 levels of Polr, R's fits take minutes.
     yield Case("1,000 levels", partial(fit, trams.Coxph(f"{TIME} ~ {TERMS} + C(site)"), levels))
     strata = data.assign(site=np.arange(n) % 200)
     cox = {"coxph": in_r(strata, f"coxph({TIME} ~ {TERMS} + strata(site), data = data)")}
@@ -136,10 +146,7 @@ def shapes() -> Iterator[Case]:
     model = trams.Coxph(f"{TIME} ~ {TERMS}", order=30, log_first=True)
     yield Case("order 30", partial(fit, model, data), survival_peers(data))
     ranks = data.assign(grade=data.y.rank() // 2)
-    orm = {
-        "rms::orm": in_r(ranks, f"rms::orm(grade ~ {TERMS}, data = data)", "loadNamespace('rms')")
-    }
-    yield Case("10,000 levels of Polr", partial(fit, trams.Polr(f"grade ~ {TERMS}"), ranks), orm)
+    yield Case("10,000 levels of Polr", partial(fit, trams.Polr(f"grade ~ {TERMS}"), ranks))
     rare = simulate(100_000, seed=4)
     end = rare.time[rare.event == 1].quantile(0.015)
     rare = rare.assign(time=rare.time.clip(upper=end), event=rare.event * (rare.time < end))
