@@ -41,7 +41,7 @@ def main(folder: Path, millions: int) -> None:
         done.set()
         seconds = time.perf_counter() - start
     print(model.summary())
-    print(f"{model.convergence_.evaluations} + 2 passes, {seconds:.0f} s, {peak[0] / 1e9:.2f} GB")
+    print(f"{model.convergence_.evaluations} evaluations, {seconds:.0f} s, {peak[0] / 1e9:.2f} GB")
 
 
 if __name__ == "__main__":
