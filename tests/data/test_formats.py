@@ -26,7 +26,7 @@ WRITERS = {
     "sav": pyreadstat.write_sav,
     "por": pyreadstat.write_por,
     "xpt": pyreadstat.write_xport,
-    "rds": lambda table, path: rdata.write_rds(path, table.astype({"group": "string"})),
+    "rds": lambda table, path: rdata.write_rds(path, table.astype({"group": "string[python]"})),
 }
 
 
