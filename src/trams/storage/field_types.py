@@ -14,7 +14,8 @@ _NUMBERS = {float: Real, int: Integral}
 
 @cache
 def _declared(record: type) -> dict[str, Any]:
-    return typing.get_type_hints(record)
+    # Importing Backbone needs the text extra. Its own fields are checked as any record's are.
+    return typing.get_type_hints(record, localns={"Backbone": object})
 
 
 def check_fields(record: type, fields: dict[str, Any]) -> None:
