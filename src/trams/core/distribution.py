@@ -83,6 +83,11 @@ class Distribution(ABC):
         at_risk = self._logsf(y - 1 if self.domain.is_discrete else y)
         return np.where(np.isneginf(logpdf), logpdf, logpdf - at_risk)
 
+    def _logpdf_from_hazard(self, y: Floats) -> Floats:
+        """For a subclass that supplies `_loghazard`."""
+        logsf = self._logsf(y)
+        return np.where(np.isneginf(logsf), logsf, self._loghazard(y) + logsf)
+
     @np.errstate(all="ignore")
     def log_likelihood(self, response: Response) -> Floats:
         """Each row's log-likelihood, on the response's own scale."""

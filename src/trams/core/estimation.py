@@ -8,7 +8,7 @@ import numpy as np
 from trams.core.arrays import Bools, Floats
 from trams.core.likelihood import Likelihood
 from trams.core.newton import TOLERANCE, Convergence, Evaluation, Solution, maximise
-from trams.core.penalty import PILOT_STRENGTH, Penalised, Roughness, best_log2_strength
+from trams.core.penalty import PILOT_STRENGTH, Penalised, Roughness, best_log2_strength, penalised
 from trams.core.predictor import Predictor, Sample
 
 _SUBSAMPLE_FROM = 30_000  # rows
@@ -120,8 +120,7 @@ def _solver(
     likelihood: Likelihood, free: Bools, max_iter: int
 ) -> Callable[[Floats, Roughness | None, float], Solution]:
     def solve(start: Floats, penalty: Roughness | None, tolerance: float) -> Solution:
-        objective = likelihood if penalty is None else Penalised(likelihood, penalty)
-        steps = likelihood.predictor.steps
+        objective, steps = penalised(likelihood, penalty), likelihood.predictor.steps
         return maximise(objective, start, steps, free, max_iter=max_iter, tolerance=tolerance)
 
     return solve
@@ -141,10 +140,8 @@ def _subsample_start(
 
 def _subsample(sample: Sample, size: int) -> Sample:
     """Weighted to stand for all rows. It has both tails whole, since they alone shape h there."""
-    drawn, observed = (
-        np.random.default_rng(0).integers(len(sample), size=size),
-        sample.response.observed,
-    )
+    drawn = np.random.default_rng(0).integers(len(sample), size=size)
+    observed = sample.response.observed
     place = np.where(np.isfinite(observed.lower), observed.lower, observed.upper)
     low, high = np.quantile(place[drawn[:20_000]], [_TAIL, 1 - _TAIL], method="nearest")
     counts = np.bincount(drawn, minlength=len(sample)) * (len(sample) / size)

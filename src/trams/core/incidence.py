@@ -16,6 +16,7 @@ from trams.core.domain import Domain
 from trams.core.errors import InputError
 from trams.core.quantile_search import search_between
 from trams.core.response import Intervals, Response
+from trams.core.threads import for_slices
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,8 +60,7 @@ class CompetingDistribution(Distribution):
         return np.logaddexp.reduce([member._loghazard(y) for member in self.members])
 
     def _logpdf(self, y: Floats) -> Floats:
-        logsf = self._logsf(y)
-        return np.where(np.isneginf(logsf), logsf, self._loghazard(y) + logsf)
+        return self._logpdf_from_hazard(y)
 
     def _invert(self, log_p: Floats, upper: bool) -> Floats:
         log_sf = log_p if upper else log1mexp(log_p)
@@ -124,8 +124,8 @@ class CompetingDistribution(Distribution):
         cuts = cuts[None, : panel.max(initial=0) + 1]
         found = np.empty((len(self.members), len(self), y.shape[1]))
         size = max(1, _CHUNK_VALUES // (len(_NODES) * (cuts.size + y.shape[1])))
-        for start in range(0, len(self), size):
-            rows = slice(start, start + size)
+
+        def fill(rows: slice) -> None:
             part, own = self._take(rows), rows if len(y) > 1 else slice(None)
             edges = np.broadcast_to(panel[own], (len(part), y.shape[1]))
             cdf = -np.expm1(part._logsf(axis.inverse(cuts)))
@@ -135,6 +135,8 @@ class CompetingDistribution(Distribution):
             begin = cuts[0, panel[own]]
             shares = part._shares(begin, np.clip(t[own], begin, axis.farthest))
             found[:, rows] = np.take_along_axis(at_cuts, edges[None], 2) + shares * rest
+
+        for_slices(fill, len(self), size)
         return np.maximum(found, 0)
 
     def _shares(self, begin: Floats, end: Floats) -> Floats:

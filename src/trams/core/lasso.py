@@ -14,7 +14,7 @@ from trams.core.coordinate_descent import cost, learn_secant, penalised_step, vi
 from trams.core.errors import ConvergenceError
 from trams.core.likelihood import Likelihood
 from trams.core.newton import Solution, maximise
-from trams.core.penalty import Penalised, Roughness
+from trams.core.penalty import Roughness, penalised
 
 _ITERATIONS = 200
 _INNER_TOLERANCE = 1e-9
@@ -111,7 +111,7 @@ class LassoPath:
 
     def _at(self, b: Floats, shift: Floats, start: Floats) -> _Point | None:
         likelihood = self._likelihood.shifted(shift)
-        objective = Penalised(likelihood, self._penalty) if self._penalty else likelihood
+        objective = penalised(likelihood, self._penalty)
         steps = likelihood.predictor.steps
         solution = maximise(
             objective, start, steps, self._free, max_iter=50, tolerance=_INNER_TOLERANCE

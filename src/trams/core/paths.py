@@ -100,8 +100,7 @@ class PathDistribution(Distribution):
         return hazards + self._log_survival[0][self._firsts, None]  # 0, or NaN if incomplete
 
     def _logpdf(self, y: Floats) -> Floats:
-        logsf = self._logsf(y)
-        return np.where(np.isneginf(logsf), logsf, self._loghazard(y) + logsf)
+        return self._logpdf_from_hazard(y)
 
     def _invert(self, log_p: Floats, upper: bool) -> Floats:
         path, carried = self._log_survival

@@ -94,6 +94,10 @@ class Penalised:
         return self.likelihood.largest_change(params, step)
 
 
+def penalised(likelihood: Objective, penalty: Roughness | None) -> Objective:
+    return likelihood if penalty is None else Penalised(likelihood, penalty)
+
+
 def best_log2_strength(pilot: Roughness, params: Floats, data: Evaluation, free: Bools) -> float:
     """The posterior mean of the log strength, by Laplace's approximation.
 

@@ -144,8 +144,10 @@ def _ranked_probability(distribution: Distribution, position: Floats) -> Floats:
         gaps = np.ones(int(top) + 1)
     steps, scores = np.arange(float(len(gaps)))[None], np.empty(len(position))
     size = max(1, _MOST_COUNTS // len(gaps))
-    for start in range(0, len(scores), size):
-        rows = slice(start, start + size)
+
+    def fill(rows: slice) -> None:
         survival = np.exp(distribution._take(rows)._logsf(steps))
         scores[rows] = (survival - (position[rows, None] > steps)) ** 2 @ gaps
+
+    for_slices(fill, len(scores), size)
     return scores

@@ -15,6 +15,7 @@ from trams.core.errors import InputError, check_choice, check_count
 from trams.core.mixture import Mixture
 from trams.core.response import Intervals, Response
 from trams.core.transformed import TransformedDistribution
+from trams.data import limits
 from trams.data.outcome import Outcome, outcome_of_argument
 from trams.data.response import to_response
 from trams.data.table import Table
@@ -167,7 +168,7 @@ class JointDistribution:
     @np.errstate(all="ignore")
     def sample(self, size: int = 1, random_state: Any = None) -> pd.DataFrame:
         """A table with a column for each outcome, indexed by row and draw."""
-        check_count("size", size, most=10**9 // max(len(self), 1))
+        check_count("size", size, most=limits.DRAWS // max(len(self), 1))
         rng = np.random.default_rng(random_state)
         scores = self._root @ rng.standard_normal((len(self), len(self.names), size))
         draws = {

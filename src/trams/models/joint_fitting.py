@@ -14,7 +14,7 @@ from trams.core.copula.likelihood import JointLikelihood
 from trams.core.errors import ConvergenceError, NoFiniteEstimateError, quoted
 from trams.core.estimation import Estimate
 from trams.core.newton import Convergence, Solution, maximise
-from trams.core.penalty import Penalised
+from trams.core.penalty import penalised
 from trams.core.predictor import Standardiser
 from trams.core.start import opened
 from trams.data import limits
@@ -87,7 +87,7 @@ def fit_jointly(
     start = np.concatenate([*starts, coefficients.ravel()])
     limits.check_limit("parameters in a multivariate model", len(start), limits.DESIGN_COLUMNS)
     free = np.concatenate([*(own.free for own in optima), np.ones(coefficients.size, bool)])
-    objectives = [Penalised(o.likelihood, o.penalty) if o.penalty else o.likelihood for o in optima]
+    objectives = [penalised(own.likelihood, own.penalty) for own in optima]
     joint = JointLikelihood([own.likelihood for own in optima], objectives, columns)
     solution = maximise(joint, start, joint.steps, free, max_iter=max_iter)  # type: ignore[arg-type]
     if solution.convergence.converged:

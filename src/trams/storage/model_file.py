@@ -100,7 +100,7 @@ def load(path: str | os.PathLike[str], modules: Mapping[str, Any] | None = None)
             # Each part is read once, so that the size limit bounds the memory.
             model = decode(manifest["model"], cache(lambda n: archive.read(f"parts/{n}")))
             model._attach(modules or {})
-            if b'"Trained"' not in archive.read(_MANIFEST):  # a network checks its own weights
+            if not any(records(manifest, "Trained")):  # a network checks its own weights
                 _try_out(model, manifest)
             return model
     except (ModelFileError, MissingExtraError):
