@@ -31,7 +31,7 @@ def test_gradient_and_hessian_match_finite_differences(formula, link, data):
     model = trams.TransformationModel(formula, link=link, order=None if "label" in formula else 3)
     likelihood = likelihood_of(model.fit(data, sample_weight=data.z.round()))
     at = 0.7 * model.fitted_.params + 0.3 * model._training.start
-    _, gradient, curvature = likelihood(at)
+    _, gradient, curvature, _ = likelihood(at)
     assert_allclose(gradient, derivative(lambda p: likelihood(p).value, at), 1e-5, 1e-5)
     hessian = derivative(lambda p: likelihood(p).gradient, at)
     assert_allclose(-curvature.to_dense(), hessian, 1e-4, 1e-4)
@@ -50,7 +50,7 @@ def test_penalty_has_its_gradient_and_hessian(data):
     objective = Penalised(
         likelihood_of(model), Roughness(predictor.steps, predictor.basis.anchors, 9.0)
     )
-    _, gradient, curvature = objective(at)
+    _, gradient, curvature, _ = objective(at)
     assert_allclose(gradient, derivative(lambda p: objective(p).value, at, 1e-6), 1e-5, 1e-5)
     hessian = derivative(lambda p: objective(p).gradient, at, 1e-6)
     assert_allclose(-curvature.to_dense(), hessian, 1e-4, 1e-3)

@@ -4,6 +4,7 @@ The band belongs to θ, where strata do not touch each other and cut-points touc
 neighbours. The border belongs to the shift and scale coefficients.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -21,6 +22,30 @@ def _band_entries(size: int, depth: int) -> tuple[Ints, Ints]:
     return below, column
 
 
+@lru_cache(maxsize=64)
+def _places_in_lines(width: int, depth: int, border: int) -> Ints:
+    """Of a window's entries, in lines that have a spare last column for those outside the band."""
+    line, size = np.arange(width)[:, None], 1 + depth + border
+    lag = np.arange(width) - line
+    rest = np.broadcast_to(np.arange(1 + depth, size), (width, border))
+    columns = np.hstack([0 * line, np.where((lag >= 0) & (lag < depth), 1 + lag, size), rest])
+    return (line * (size + 1) + columns).ravel()
+
+
+def lines_of_windows(windows: Floats, firsts: Ints, depth: int) -> Floats:
+    """Add up windows along the diagonal, which start at the sorted `firsts`.
+
+    A window's line is a vector's entry, the window's square and the border. In the result, which
+    starts at the first window, the square has given way to the band from the diagonal on.
+    """
+    _, width, size = windows.shape
+    border = size - 1 - width
+    stride, starts = depth + border + 2, firsts - firsts[0]
+    places = (starts * stride)[:, None] + _places_in_lines(width, depth, border)
+    total: Floats = np.bincount(places.ravel(), windows.ravel(), (starts[-1] + width) * stride)  # type: ignore[assignment]
+    return total.reshape(-1, stride)[:, :-1]
+
+
 @dataclass(frozen=True)
 class BorderedBand:
     band: Floats  # LAPACK's lower storage: band[d, j] is entry (j + d, j)
@@ -34,22 +59,14 @@ class BorderedBand:
     @classmethod
     def of_dense(cls, matrix: Floats, size: int) -> "BorderedBand":
         """With a band that is as deep as it is long."""
-        whole = cls.zeros(size, size, len(matrix) - size)
-        whole.add_block(0, matrix)
-        return whole
+        band, (below, column) = np.zeros((size, size)), _band_entries(size, size)
+        band[below, column] = matrix[column + below, column]
+        return cls(band, matrix[:size, size:].copy(), matrix[size:, size:].copy())
 
     @classmethod
     def sum_of(cls, parts: Sequence["BorderedBand"]) -> "BorderedBand":
         arrays = zip(*((own.band, own.border, own.corner) for own in parts), strict=True)
         return cls(*map(sum, arrays))  # type: ignore[arg-type]
-
-    def add_block(self, first: int, block: Floats) -> None:
-        """Add a dense matrix over the band's columns from `first` on, then the whole border."""
-        size = len(block) - len(self.corner)
-        below, column = _band_entries(size, len(self.band))
-        self.band[below, first + column] += block[column + below, column]
-        self.border[first : first + size] += block[:size, size:]
-        self.corner[...] += block[size:, size:]
 
     def plus_band(self, band: Floats) -> "BorderedBand":
         total = self.band.copy()
@@ -65,7 +82,7 @@ class BorderedBand:
         return np.concatenate([self.band[0], self.corner.diagonal()])
 
     def is_finite(self) -> bool:
-        return bool(np.isfinite(self.band.sum() + self.border.sum() + self.corner.sum()))
+        return math.isfinite(self.band.sum() + self.border.sum() + self.corner.sum())
 
     def __matmul__(self, vector: Floats) -> Floats:
         head, tail = vector[: len(self.border)], vector[len(self.border) :]
@@ -90,14 +107,14 @@ class BorderedBand:
 
     def factor(self, free: Bools) -> "Cholesky | None":
         """The Cholesky factor over the free parameters; None unless it is positive definite."""
-        matrix = self if free.all() else self._restricted(free)
-        band, failed = lapack.dpbtrf(matrix.band, lower=1)
+        matrix = self if np.count_nonzero(free) == len(free) else self._restricted(free)
+        band, failed = lapack.dpbtrf(matrix.band, 1)
         if failed:
             return None
         if not len(self.corner):
             return Cholesky(band, self.border, self.corner, free)
-        border = lapack.dtbtrs(band, matrix.border, uplo="L")[0]
-        corner, failed = lapack.dpotrf(matrix.corner - border.T @ border, lower=1)
+        border = lapack.dtbtrs(band, matrix.border, "L")[0]
+        corner, failed = lapack.dpotrf(matrix.corner - border.T.dot(border), 1)
         return None if failed else Cholesky(band, border, corner, free)
 
 
@@ -110,13 +127,12 @@ class Cholesky:
 
     def solve(self, right: Floats) -> Floats:
         """Solve for a vector or the columns of a matrix. Fixed parameters come back as zero."""
-        columns = right.reshape(len(right), -1) * self.free[:, None]
-        head = lapack.dtbtrs(self.band, columns[: len(self.border)], uplo="L")[0]
-        tail = columns[len(self.border) :]
+        size, columns = len(self.border), (right.T * self.free).T.reshape(len(right), -1)
+        head, tail = lapack.dtbtrs(self.band, columns[:size], "L")[0], columns[size:]
         if len(tail):
-            tail = lapack.dpotrs(self.corner, tail - self.border.T @ head, lower=1)[0]
-            head -= self.border @ tail
-        head = lapack.dtbtrs(self.band, head, uplo="L", trans="T")[0]
+            tail = lapack.dpotrs(self.corner, tail - self.border.T.dot(head), 1)[0]
+            head -= self.border.dot(tail)
+        head = lapack.dtbtrs(self.band, head, "L", "T")[0]
         return np.concatenate([head, tail]).reshape(right.shape)
 
     def log_determinant(self) -> float:

@@ -52,8 +52,8 @@ class Basis(ABC):
         """The first coefficient that each value touches, and one past the last."""
 
     @abstractmethod
-    def design(self, t: Floats, first: int, stop: int) -> tuple[Floats, Floats]:
-        """Entries first to stop - 1 of a(t) and of its slope, each (stop - first, len(t))."""
+    def design(self, t: Floats, first: Ints | int, width: int) -> tuple[Floats, Floats]:
+        """(width, len(t)): the entries of a(t) and of its slope, from each value's `first` on."""
 
     @abstractmethod
     def evaluate(self, t: Floats, theta: Floats, curve: Ints) -> tuple[Floats, Floats]:
@@ -120,13 +120,20 @@ class PiecewiseBasis(Basis):
         return 1e-5 * (narrowest if self.axis.is_identity else min(narrowest, 1.0))
 
     def span(self, t: Floats) -> tuple[Ints, Ints]:
-        used = np.abs(self.pieces).max(axis=1) > 0
-        first, stop = used.argmax(axis=1), self.size - used[:, ::-1].argmax(axis=1)
-        piece = bezier.piece_of(self.breaks, t)
-        return first.astype(np.int16)[piece], stop.astype(np.int16)[piece]
+        first, stop = self._spans.take(bezier.piece_of(self.breaks, t), axis=1)
+        return first, stop
 
-    def design(self, t: Floats, first: int, stop: int) -> tuple[Floats, Floats]:
-        return bezier.design(self.breaks, self.pieces[:, :, first:stop], t)
+    @cached_property
+    def _spans(self) -> Ints:
+        used = np.abs(self.pieces).max(axis=1) > 0
+        return np.array([used.argmax(axis=1), self.size - used[:, ::-1].argmax(axis=1)], np.int16)
+
+    def design(self, t: Floats, first: Ints | int, width: int) -> tuple[Floats, Floats]:
+        return self._functions.design(t, first, width)
+
+    @cached_property
+    def _functions(self) -> bezier.Functions:
+        return bezier.Functions.of(self.breaks, self.pieces)
 
     def evaluate(self, t: Floats, theta: Floats, curve: Ints) -> tuple[Floats, Floats]:
         return bezier.evaluate(self.breaks, self._controls(theta), t, curve)
@@ -182,11 +189,13 @@ class SplineBasis(PiecewiseBasis):
 
     @cached_property
     def breaks(self) -> Floats:
-        return np.r_[self.knots[0] - self.margin, self.knots, self.knots[-1] + self.margin]
+        return np.concatenate(
+            [self.knots[:1] - self.margin, self.knots, self.knots[-1:] + self.margin]
+        )
 
     @cached_property
     def _padded_knots(self) -> Floats:
-        return np.r_[[self.knots[0]] * 3, self.knots, [self.knots[-1]] * 3]
+        return self.knots.take(np.arange(-3, len(self.knots) + 3), mode="clip")
 
     @cached_property
     def anchors(self) -> Floats:
@@ -229,8 +238,8 @@ class OrdinalBasis(Basis):
         position = t.astype(np.int32)
         return position, position + 1
 
-    def design(self, t: Floats, first: int, stop: int) -> tuple[Floats, Floats]:
-        value = (np.arange(first, stop)[:, None] == t).astype(float)
+    def design(self, t: Floats, first: Ints | int, width: int) -> tuple[Floats, Floats]:
+        value = (np.arange(width)[:, None] == t - first).astype(float)
         return value, np.broadcast_to(0.0, value.shape)
 
     def evaluate(self, t: Floats, theta: Floats, curve: Ints) -> tuple[Floats, Floats]:

@@ -5,52 +5,78 @@ multiples, so it stays accurate at degrees where powers of t would not.
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from trams.core.arrays import Floats, Ints
 
 _CHUNK = 16_384  # values whose temporaries stay in the cache
+_FEW_VALUES = 2_500
 
 
 def piece_of(breaks: Floats, t: Floats) -> Ints:
+    inner = breaks[1:-1].copy()
+    inner[-1:] = np.nextafter(inner[-1:], np.inf)  # a spline's largest value is not in its tail
+    if t.size < _FEW_VALUES:
+        return inner.searchsorted(t, "right")
     piece = np.zeros(t.shape, dtype=np.uint8)
-    for inner in breaks[1:-1]:  # for a few dozen breaks, comparing beats a binary search
-        piece += t >= inner
-    return piece
+    for own in inner:  # for a few dozen breaks, comparing beats a binary search
+        piece += t >= own
+    return piece.astype(np.intp)
 
 
 def _locate(breaks: Floats, t: Floats) -> tuple[Ints, Floats, Floats, Floats]:
-    """Each value's piece, its place in [0, 1] there, the piece's width, and t's overshoot."""
+    """Each value's piece, its place in [0, 1] there, the piece's width, and t's overshoot.
+
+    A piece that all values share comes once.
+    """
     inside = np.minimum(np.maximum(t, breaks[0]), breaks[-1])
-    piece = piece_of(breaks, t).astype(np.intp)
+    piece: Ints = np.zeros(1, np.intp)
+    if len(breaks) > 2 and t.size:
+        piece = piece_of(breaks, t)
+        piece = piece if np.count_nonzero(piece != piece[0]) else piece[:1]
     width = (breaks[1:] - breaks[:-1])[piece]
     return piece, (inside - breaks[piece]) / width, width, t - inside
 
 
-def design(breaks: Floats, pieces: Floats, t: Floats) -> tuple[Floats, Floats]:
-    """Values and slopes, (functions, len(t)), of the functions in `pieces`' last axis."""
-    piece, u, width, overshoot = _locate(breaks, t)
-    degree = pieces.shape[1] - 1
-    lower = _bernstein(u, degree - 1)
-    # The value is that of the lower degree plus a correction, so one set of polynomials serves.
-    starts = pieces[:, :-1].transpose(0, 2, 1)
-    steps = np.diff(pieces, axis=1).transpose(0, 2, 1)
-    if piece.min() == piece.max():
-        value, slope = starts[piece[0]] @ lower, steps[piece[0]] @ lower
-    else:
-        value, slope = (np.empty((pieces.shape[2], len(t))) for _ in range(2))
-        for index in range(piece.min(), piece.max() + 1):
-            rows = np.flatnonzero(piece == index)
-            run = slice(rows[0], rows[-1] + 1) if rows.size and np.ptp(rows) < rows.size else rows
-            value[:, run], slope[:, run] = (
-                starts[index] @ lower[:, run],
-                steps[index] @ lower[:, run],
-            )
-    per_width = degree / width
-    value += slope * (u + overshoot * per_width)
-    slope *= per_width
-    return value, slope
+@dataclass(frozen=True)
+class Functions:
+    """A basis, of which each piece has degree + 1 functions at most."""
+
+    breaks: Floats
+    used: Ints  # (functions, pieces): which those are
+    starts: Floats  # (degree, functions, pieces): their controls but the last
+    steps: Floats  # the same: from each control to the next
+
+    @classmethod
+    def of(cls, breaks: Floats, pieces: Floats) -> "Functions":
+        """`pieces` holds the controls of every function, as (pieces, degree + 1, functions)."""
+        used = np.sort((~pieces.any(axis=1)).argsort(kind="stable")[:, : pieces.shape[1]]).T
+        controls = pieces.transpose(1, 2, 0)[:, used, np.arange(len(pieces))]
+        return cls(breaks, used, controls[:-1], controls[1:] - controls[:-1])
+
+    def design(self, t: Floats, first: Ints | int, size: int) -> tuple[Floats, Floats]:
+        """Values and slopes, (size, len(t)), in windows that hold each value's functions."""
+        piece, u, width, overshoot = _locate(self.breaks, t)
+        degree = len(self.starts)
+        # The value is that of the lower degree plus a correction, so one set of polynomials serves.
+        lower = _bernstein(u, degree - 1)
+        value, slope = (
+            np.dot(own[:, :, piece[0]].T, lower)
+            if len(piece) == 1
+            else np.einsum("jn,jkn->kn", lower, own.take(piece, axis=2))
+            for own in (self.starts, self.steps)
+        )
+        per_width = degree / width
+        value += slope * (u + overshoot * per_width)
+        slope *= per_width
+        if size == len(value):
+            return value, slope
+        places = (self.used.take(piece, axis=1) - first) * len(t) + np.arange(len(t))
+        values, slopes = np.zeros((2, size * len(t)))
+        values[places], slopes[places] = value, slope
+        return values.reshape(size, -1), slopes.reshape(size, -1)
 
 
 def _bernstein(u: Floats, degree: int) -> Floats:
@@ -58,11 +84,10 @@ def _bernstein(u: Floats, degree: int) -> Floats:
     polynomials[0] = 1
     for j in range(degree):
         np.multiply(polynomials[j], u, out=polynomials[j + 1])
-    rest = 1 - u
-    power = np.ones_like(u)
+    rest = power = 1 - u
     for j in range(degree - 1, -1, -1):
-        power *= rest
-        polynomials[j] *= power * math.comb(degree, j)
+        polynomials[j] *= power * math.comb(degree, j) if j else power
+        power = power * rest if j else power
     return polynomials
 
 

@@ -1,29 +1,36 @@
-"""Rows cut into cache-sized blocks of one kind, each dense over only the θ that it touches."""
+"""Rows cut into cache-sized blocks of one kind, each row dense over only the θ that it touches.
 
+A block is a run of equally long *tiles*. A tile's rows share a window of θ, so that one stacked
+product serves many knots, strata or cut-points. A short tile repeats its last row at no weight.
+"""
+
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
-from trams.core.arrays import Floats, Ints
+from trams.core.arrays import Bools, Floats, Ints
 from trams.core.bases import Basis
 from trams.core.predictor import Predictor, Sample
 from trams.core.response import Intervals, Kind
 
-BLOCK_ROWS = 5000
-_BLOCK_COST = 1e6  # of the calls that any block needs, in multiplications
+_BLOCK_ROWS = 8192
+_LONGEST_TILE = 128
+# Of the calls that any block or tile needs, in multiplications.
+_BLOCK_COST, _TILE_COST = 5e5, 8e3
 
 
 @dataclass(frozen=True)
 class BlockPlan:
     kind: Kind
-    rows: Ints
     bounds: Intervals  # of all rows
     sign: float
-    first: int  # the range that the rows touch, counting basis functions across strata
-    stop: int
+    rows: Ints
+    width: int  # of the windows, in basis functions
+    firsts: Ints  # where each tile's window starts, counting basis functions across strata
+    sizes: Ints | None  # how many of the rows each tile has; None for a single tile
 
 
 @dataclass(frozen=True)
@@ -31,10 +38,13 @@ class Block:
     """Matrices hold one row of data per column."""
 
     kind: Kind
+    sign: float
     rows: Ints
-    theta: slice
-    design: Floats  # the block's part of a(y) ⊗ b(x), then the signed shift columns
-    rise: Floats | None  # the same part for the slope, or for the gain across an interval
+    is_own: Bools | None  # False for a row that only fills up a tile
+    places: Ints  # (tiles, lines): the parameters of a tile's window, then β and γ
+    n_theta: int  # in a window
+    design: Floats  # the window of a(y) ⊗ b(x), then the signed shift columns
+    rise: Floats | None  # the same window of the slope, or of the gain across an interval
     scale: Floats
     offset: Floats | None
     weights: Floats | None
@@ -44,41 +54,49 @@ class Block:
     def n_values(self) -> int:
         return self.design.size + self.scale.size + (0 if self.rise is None else self.rise.size)
 
+    @property
+    def tile_length(self) -> int:
+        return len(self.rows) // len(self.places)
+
 
 def plan_blocks(predictor: Predictor, sample: Sample) -> Iterator[BlockPlan]:
     basis, stratum = predictor.basis, sample.covariates.stratum
     for kind, rows, bounds, sign in sample.response.terms():
-        first, stop = _span(basis, kind, bounds, rows)
-        if stratum is not None:
-            start = (stratum[rows] * basis.size).astype(np.int32)
-            first, stop = first + start, stop + start
-        if stop.min() < stop.max():
-            # Rows that touch the whole basis come last. NumPy sorts 16-bit keys in linear time.
-            key = stop.astype(np.int16 if stop.max() < 2**14 else np.int32) * 2
-            order = np.argsort(key + (stop - first == basis.size), kind="stable")
-            rows, first, stop = rows[order], first[order], stop[order]
-        begin = 0
-        while begin < len(rows):
-            ahead = slice(begin, begin + BLOCK_ROWS)
-            end = begin + _cheapest_length(predictor, first[ahead], stop[ahead])
-            lowest = int(first[begin:end].min())
-            yield BlockPlan(kind, rows[begin:end], bounds, sign, lowest, int(stop[end - 1]))
-            begin = end
+        for own, first, width in _windows(predictor, kind, bounds, rows):
+            if stratum is not None:
+                first = first + stratum[own] * basis.size
+            row_cost = _row_cost(predictor, width)
+            for part in _cut(own, first, row_cost):
+                yield BlockPlan(kind, bounds, sign, part[0], width, *part[1:])
 
 
-def _cheapest_length(predictor: Predictor, first: Ints, stop: Ints) -> int:
-    """A longer block shares its fixed cost among more rows, but touches more of θ."""
-    if stop[0] == stop[-1]:
-        return len(stop)
-    ends = np.append(np.flatnonzero(stop[1:] != stop[:-1]), len(stop) - 1)
-    width = (stop[ends] - np.minimum.accumulate(first)[ends]) * float(len(predictor.mixing))
-    cost = _BLOCK_COST / (ends + 1) + (width + len(predictor.shift) + 8) ** 2 + width**2
-    return int(ends[cost.argmin()]) + 1
+def _row_cost(predictor: Predictor, width: int | Ints) -> float | Floats:
+    return (width * float(len(predictor.mixing)) + len(predictor.shift) + 8) ** 2
+
+
+def _windows(
+    predictor: Predictor, kind: Kind, bounds: Intervals, rows: Ints
+) -> Iterator[tuple[Ints, Ints | int, int]]:
+    """Rows, where their windows start, and the windows' width. A few wide rows are set apart."""
+    basis = predictor.basis
+    if basis.is_dense:
+        yield rows, 0, basis.size
+        return
+    first, stop = _span(basis, kind, bounds, rows)
+    widths = stop - first
+    narrow = widest = int(widths.max())
+    if widths.min() < widest:
+        within, costs = np.bincount(widths).cumsum(), _row_cost(predictor, np.arange(widest + 1))
+        gain = within * (costs[-1] - costs)  # type: ignore[index]
+        narrow = int(gain.argmax()) if gain.max() > _BLOCK_COST else widest
+    if narrow < widest:
+        wide = widths > narrow
+        yield rows[wide], np.minimum(first[wide], basis.size - widest), widest
+        rows, first = rows[~wide], first[~wide]
+    yield rows, np.minimum(first, basis.size - narrow), narrow
 
 
 def _span(basis: Basis, kind: Kind, bounds: Intervals, rows: Ints) -> tuple[Ints, Ints]:
-    if basis.is_dense:
-        return np.zeros(len(rows), np.int16), np.full(len(rows), basis.size, np.int16)
     bound = bounds.upper if kind is Kind.LEFT else bounds.lower
     first, stop = basis.span(basis.axis.forward(bound[rows]))
     if kind is Kind.INTERVAL:
@@ -87,13 +105,41 @@ def _span(basis: Basis, kind: Kind, bounds: Intervals, rows: Ints) -> tuple[Ints
     return first, stop
 
 
+def _cut(
+    rows: Ints, first: Ints | int, row_cost: float | Floats
+) -> Iterator[tuple[Ints, Ints, Ints | None]]:
+    """Each block's rows, and its tiles' first basis functions and sizes."""
+    counts = np.array([len(rows)]) if isinstance(first, int) else np.bincount(first)
+    firsts = counts.nonzero()[0]
+    if len(firsts) == 1:
+        size = _even_size(len(rows), _BLOCK_ROWS)
+        yield from ((rows[i : i + size], firsts, None) for i in range(0, len(rows), size))
+        return
+    # NumPy sorts 16-bit keys in linear time.
+    key = np.asarray(first, np.int16 if len(counts) < 2**15 else np.int32)
+    rows, counts, mean = rows[key.argsort(kind="stable")], counts[firsts], len(rows) / len(firsts)
+    # Longer tiles need fewer calls, but more filling.
+    length = math.ceil(min(math.sqrt(2 * mean * _TILE_COST / row_cost), mean, _LONGEST_TILE))
+    n_tiles = (counts + length - 1) // length
+    firsts, sizes = firsts.repeat(n_tiles), np.full(n_tiles.sum(), length)
+    sizes[n_tiles.cumsum() - 1] = counts - length * (n_tiles - 1)
+    size, begin = _even_size(len(sizes), _BLOCK_ROWS // length), 0
+    for tiles in (slice(i, i + size) for i in range(0, len(sizes), size)):
+        end = begin + int(sizes[tiles].sum())
+        yield rows[begin:end], firsts[tiles], sizes[tiles]
+        begin = end
+
+
+def _even_size(total: int, most: int) -> int:
+    return math.ceil(total / math.ceil(total / most))
+
+
 def build_block(predictor: Predictor, sample: Sample, plan: BlockPlan) -> Block:
-    basis, covariates, rows = predictor.basis, sample.covariates, plan.rows
-    bounds = plan.bounds.take(rows)
-    if covariates.stratum is None:
-        at = partial(basis.design, first=plan.first, stop=plan.stop)
-    else:
-        at = partial(_stratified_design, basis, covariates.stratum[rows], plan)
+    basis, covariates, n_mixed = predictor.basis, sample.covariates, len(predictor.mixing)
+    rows, is_own = _filled_up(plan)
+    bounds, first = plan.bounds.take(rows), plan.firsts % basis.size
+    by_row = first if len(first) == 1 else first.repeat(len(rows) // len(first))
+    at = partial(basis.design, first=by_row, width=plan.width)
     value, rise = basis.bound_terms(plan.kind, bounds, at)
     if covariates.interacting:
         mixed = predictor.mixing @ np.stack([column[rows] for column in covariates.interacting])
@@ -102,35 +148,34 @@ def build_block(predictor: Predictor, sample: Sample, plan: BlockPlan) -> Block:
 
     design = np.empty((len(value) + len(predictor.shift), len(rows)))
     design[: len(value)] = value
-    shift = predictor.shift.gather(covariates.shift, rows, design[len(value) :])
-    if predictor.sign < 0:
-        np.negative(shift, out=shift)
+    predictor.shift.gather(covariates.shift, rows, design[len(value) :], predictor.sign)
     scale = np.empty((len(predictor.scale), len(rows)))
-    predictor.scale.gather(covariates.scale, rows, scale)
+    if len(scale):
+        predictor.scale.gather(covariates.scale, rows, scale)
+    places = np.empty((len(plan.firsts), len(design) + len(scale)), np.intp)
+    places[:, : len(value)] = n_mixed * plan.firsts[:, None] + np.arange(len(value))
+    places[:, len(value) :] = np.arange(predictor.n_theta, predictor.n_params)
 
     weights = None if sample.weights is None else plan.sign * sample.weights[rows]
-    if weights is None and plan.sign < 0:
+    if is_own is not None:
+        weights = is_own * (plan.sign if weights is None else weights)
+    elif weights is None and plan.sign < 0:
         weights = np.full(len(rows), plan.sign)
     log_jacobian = 0.0
     if plan.kind is Kind.EXACT and not basis.axis.is_identity:
         log_jacobian = weighted_sum(np.log(basis.axis.slope(bounds.lower)), weights)
     offset = None if covariates.offset is None else predictor.sign * covariates.offset[rows]
-    theta = slice(plan.first * len(predictor.mixing), plan.stop * len(predictor.mixing))
-    return Block(plan.kind, rows, theta, design, rise, scale, offset, weights, log_jacobian)
+    layout = plan.kind, plan.sign, rows, is_own, places, len(value)
+    return Block(*layout, design, rise, scale, offset, weights, log_jacobian)
 
 
-def _stratified_design(
-    basis: Basis, stratum: Ints, plan: BlockPlan, t: Floats
-) -> tuple[Floats, Floats]:
-    value, slope = (np.zeros((plan.stop - plan.first, len(t))) for _ in range(2))
-    edges = np.r_[0, np.flatnonzero(np.diff(stratum)) + 1, len(t)]
-    for begin, end in pairwise(edges):
-        start = int(stratum[begin]) * basis.size
-        first, stop = max(plan.first, start), min(plan.stop, start + basis.size)
-        part = slice(first - plan.first, stop - plan.first), slice(begin, end)
-        value[part], slope[part] = basis.design(t[begin:end], first - start, stop - start)
-    return value, slope
+def _filled_up(plan: BlockPlan) -> tuple[Ints, Bools | None]:
+    if plan.sizes is None or (length := plan.sizes.max()) == plan.sizes.min():
+        return plan.rows, None
+    ends = plan.sizes.cumsum()[:, None]
+    places = (ends - plan.sizes[:, None]) + np.arange(length)
+    return plan.rows[np.minimum(places, ends - 1).ravel()], (places < ends).ravel()
 
 
 def weighted_sum(values: Floats, weights: Floats | None) -> float:
-    return float(values.sum() if weights is None else values @ weights)
+    return float(values.sum() if weights is None else values.dot(weights))

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from trams.core.arrays import Floats, Ints
-from trams.core.likelihood import Likelihood, Linearised, summed
+from trams.core.likelihood import Likelihood
 from trams.core.links import Link
 from trams.core.response import Kind
 from trams.core.row_likelihood import RowTerms, row_terms
+from trams.core.tile_sums import Linearised, summed
 
 
 @dataclass(frozen=True)
@@ -31,25 +32,31 @@ class DenseTerms:
     @classmethod
     def of(cls, likelihood: Likelihood, params: Floats) -> "DenseTerms":
         predictor, blocks = likelihood.predictor, list(likelihood.arguments(params))
-        n_theta, size = predictor.n_theta, sum(len(plan.rows) for plan, _, _ in blocks)
+        kept = [
+            np.arange(len(block.rows)) if block.is_own is None else np.flatnonzero(block.is_own)
+            for block, _ in blocks
+        ]
+        n_theta, size = predictor.n_theta, sum(map(len, kept))
         h, rise, signs = np.zeros((3, size))
         rows, by_h = np.zeros(size, np.intp), np.zeros((len(params), size))
         by_rise = np.zeros((len(params) if len(predictor.scale) else n_theta, size))
         scale, end = np.zeros((len(predictor.scale), size)), 0
         runs: list[tuple[Kind, slice]] = []
-        for plan, block, own in blocks:
-            run, width = slice(end, end + len(plan.rows)), block.theta.stop - block.theta.start
-            rows[run], signs[run], h[run], scale[:, run] = plan.rows, plan.sign, own.h, block.scale
-            by_h[block.theta, run], by_h[n_theta:, run] = own.by_h[:width], own.by_h[width:]
-            if own.by_rise is not None:
-                rise[run], by_rise[block.theta, run] = own.rise, own.by_rise[:width]
-                by_rise[n_theta:, run] = own.by_rise[width:]
-            is_same_kind = bool(runs) and runs[-1][0] is plan.kind
-            runs.append((plan.kind, slice(runs.pop()[1].start if is_same_kind else end, run.stop)))
+        for (block, own), used in zip(blocks, kept, strict=True):
+            run, width = slice(end, end + len(used)), block.n_theta
+            rows[run], signs[run], h[run] = block.rows[used], block.sign, own.h[used]
+            scale[:, run] = block.scale[:, used]
+            windows = block.places[used // block.tile_length, :width].T, np.arange(end, run.stop)
+            by_h[windows], by_h[n_theta:, run] = np.split(own.by_h[:, used], [width])
+            if own.rise is not None and own.by_rise is not None:
+                rise[run] = own.rise[used]
+                by_rise[windows], by_rise[n_theta:, run] = np.split(own.by_rise[:, used], [width])
+            is_same_kind = bool(runs) and runs[-1][0] is block.kind
+            runs.append((block.kind, slice(runs.pop()[1].start if is_same_kind else end, run.stop)))
             end = run.stop
         weights = likelihood.sample.weights
         signed = signs if weights is None else signs * weights[rows]
-        log_jacobian = sum(block.log_jacobian for _, block, _ in blocks)
+        log_jacobian = sum(block.log_jacobian for block, _ in blocks)
         link = predictor.link
         return cls(
             link, n_theta, runs, rows, signs, signed, h, rise, by_h, by_rise, scale, log_jacobian
@@ -70,4 +77,6 @@ class DenseTerms:
     def summed(self, terms: RowTerms) -> tuple[Floats, Floats]:
         """The gradient and the Hessian, from one unweighted value of each derivative."""
         weighted = RowTerms(*(self.weights * own for own in terms))
-        return summed(Linearised(weighted, self.by_h, self.by_rise), self.scale, self.n_theta)
+        return summed(
+            Linearised(weighted, self.by_h, self.by_rise), self.scale, self.n_theta
+        ).dense()

@@ -1,6 +1,6 @@
 """From a sample to the maximum of its likelihood, penalised for the default basis."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +18,7 @@ _EXPANDED_FROM = 4_000  # rows
 _SUBSAMPLE_ITERATIONS = 15
 _ROUGH_TOLERANCE = 1e-5
 _PILOT_TOLERANCE = 1e-7
+_PILOT_GAIN = 0.03
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def settle(
         return refine(likelihood, start, free, penalty, max_iter)
     solve = _solver(likelihood, free, max_iter)
     pilots: list[Convergence] = []
-    for tolerance in (_PILOT_TOLERANCE, TOLERANCE):
+    for tolerance, doubt in _pilot_tolerances(likelihood):
         solution = solve(start, penalty, tolerance)
         if not solution.convergence.converged:
             return Estimate(likelihood, solution, penalty)
@@ -68,7 +69,7 @@ def settle(
         start = solution.evaluated
         octaves = best_log2_strength(penalty, start, likelihood(start), free)
         # Rounded, the strength does not depend on the solver's path. Only a near tie needs more.
-        if abs(octaves - round(octaves)) < 0.45:
+        if abs(octaves - round(octaves)) < 0.5 - doubt:
             break
     pilot, penalty = penalty, replace(penalty, strength=2.0 ** round(octaves))
     if penalty.strength != pilot.strength and len(likelihood.sample) >= _EXPANDED_FROM:
@@ -82,6 +83,16 @@ def settle(
     return Estimate(likelihood, replace(solution, convergence=record), penalty)
 
 
+def _pilot_tolerances(likelihood: Likelihood) -> Iterator[tuple[float, float]]:
+    """Ever finer ones, each with the octaves by which it may leave the strength wrong."""
+    loose = _PILOT_GAIN / likelihood.total_weight
+    # Truncation makes plateaus, where a small gain does not mean that the optimum is near.
+    if loose > _PILOT_TOLERANCE and likelihood.sample.response.truncation is None:
+        yield loose, 0.1
+    yield _PILOT_TOLERANCE, 0.05
+    yield TOLERANCE, 0.0
+
+
 @dataclass(frozen=True)
 class _Expansion:
     """A likelihood to second order, which reads no row."""
@@ -92,7 +103,7 @@ class _Expansion:
     keeps_steps_positive = False
 
     def __call__(self, params: Floats) -> Evaluation:
-        value, gradient, curvature = self.at_centre
+        value, gradient, curvature, _ = self.at_centre
         step = params - self.centre
         bent = curvature @ step
         return Evaluation(value + float((gradient - bent / 2) @ step), gradient - bent, curvature)

@@ -13,7 +13,7 @@ from trams.core.arrays import Bools, Floats, Ints
 from trams.core.coordinate_descent import cost, learn_secant, penalised_step, violation
 from trams.core.errors import ConvergenceError
 from trams.core.likelihood import Likelihood
-from trams.core.newton import Solution, maximise
+from trams.core.newton import Solution, maximise, typical_size
 from trams.core.penalty import Roughness, penalised
 
 _ITERATIONS = 200
@@ -130,7 +130,7 @@ class LassoPath:
         crossing = (crossing.T * (self._shares * weight)).astype(np.float32)
         self._crossing = crossing.toarray() if crossing.shape[0] <= 100 else crossing
         curvature = point.solution.last.curvature.plus_band(point.solution.binding_band)
-        size = np.abs(curvature.diagonal()) + 1e-3 * weight
+        size = typical_size(curvature, weight)
         factors = (curvature.plus_diagonal(r * size).factor(self._free) for r in (1e-12, 1e-6, 1))
         self._factor = next(filter(None, factors))
         scaled = self._packed * np.sqrt(self._information)

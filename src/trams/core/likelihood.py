@@ -8,12 +8,14 @@ import numpy as np
 import scipy.sparse
 
 from trams.core.arrays import Floats, Ints
-from trams.core.banded import BorderedBand
-from trams.core.blocks import Block, BlockPlan, build_block, plan_blocks, weighted_sum
+from trams.core.banded import BorderedBand, lines_of_windows
+from trams.core.blocks import Block, build_block, plan_blocks, weighted_sum
 from trams.core.newton import Evaluation
 from trams.core.predictor import Predictor, Sample
+from trams.core.response import Kind
 from trams.core.row_likelihood import RowTerms, row_terms
 from trams.core.threads import ordered_map
+from trams.core.tile_sums import Linearised, Sums, combined, row_scores, summed
 
 # Blocks are kept up to this multiple of the data's size, and past it rebuilt on every pass.
 _CACHE_MULTIPLE = 2.2
@@ -28,14 +30,6 @@ class Arguments(NamedTuple):
     rise: Floats | None
     by_h: Floats
     by_rise: Floats | None
-
-
-class Linearised(NamedTuple):
-    """A block at given parameters: the row terms, and the Jacobians of their two arguments."""
-
-    terms: RowTerms
-    by_h: Floats  # over the block's θ, then β and γ
-    by_rise: Floats | None  # over the block's θ; with a scale part, over all three
 
 
 class Likelihood:
@@ -53,7 +47,7 @@ class Likelihood:
         columns = 1 + self._n_border + len(sample.covariates.interacting)
         self._room = max(_CACHE_MULTIPLE * columns * len(sample), _CACHE_FLOOR) * keeps_blocks
         self._threaded = len(self._plans) > 3 and len(sample) * (columns + 8) ** 2 > _THREADED_WORK
-        self._latest: tuple[Floats, Evaluation] | None = None
+        self._latest: tuple[bytes, Evaluation] | None = None
 
     def with_ridge(self, ridge: Floats | None) -> Self:
         twin = copy.copy(self)
@@ -67,8 +61,8 @@ class Likelihood:
         return twin
 
     def __call__(self, params: Floats) -> Evaluation:
-        if self._latest is None or not np.array_equal(self._latest[0], params):
-            self._latest = params, self._evaluate(params)
+        if self._latest is None or self._latest[0] != params.tobytes():
+            self._latest = params.tobytes(), self._evaluate(params)
         data = self._latest[1]
         if self.ridge is None:
             return data
@@ -77,17 +71,17 @@ class Likelihood:
         return Evaluation(value, gradient, data.curvature.plus_diagonal(ridge))
 
     def _evaluate(self, params: Floats) -> Evaluation:
-        n_theta = self.predictor.n_theta
-        value, gradient = 0.0, np.zeros(len(params))
-        curvature = BorderedBand.zeros(n_theta, self._depth, self._n_border)
-        sums = ordered_map(lambda i: self._sums(i, params), len(self._plans), self._threaded)
-        for theta, block_value, block_gradient, hessian in sums:
-            size = theta.stop - theta.start
+        depth, size = self._depth, self._n_border
+        lines = np.zeros((self.predictor.n_theta, 1 + depth + size))
+        value, gradient, corner = 0.0, np.zeros(size), np.zeros((size, size))
+        parts = ordered_map(lambda i: self._sums(i, params), len(self._plans), self._threaded)
+        for block_value, first, sums in parts:
             value += block_value
-            gradient[theta] += block_gradient[:size]
-            gradient[n_theta:] += block_gradient[size:]
-            curvature.add_block(theta.start, -hessian)
-        return Evaluation(value, gradient, curvature)
+            lines[first : first + len(sums.of_theta)] -= sums.of_theta
+            gradient += sums.gradient
+            corner -= sums.corner
+        curvature = BorderedBand(lines[:, 1 : 1 + depth].T, lines[:, 1 + depth :], corner)
+        return Evaluation(value, np.concatenate([-lines[:, 0], gradient]), curvature)
 
     def _block(self, index: int) -> Block:
         block = self._cache.get(index)
@@ -97,21 +91,17 @@ class Likelihood:
                 self._cache[index], self._room = block, self._room - block.n_values
         return block
 
-    def _local(self, block: Block, params: Floats) -> Floats:
-        return np.concatenate([params[block.theta], params[self.predictor.n_theta :]])
-
     def _arguments(self, block: Block, params: Floats) -> Arguments:
-        local, theta = self._local(block, params), params[block.theta]
+        local, size = params[block.places], block.n_theta
         by_h, by_rise = block.design, block.rise
-        rise = None if by_rise is None else theta @ by_rise
+        rise = None if by_rise is None else combined(local[:, :size], by_rise)
         if not len(block.scale):
-            h = local @ by_h
+            h = combined(local, by_h)
         else:
-            basis, shift = by_h[: len(theta)], by_h[len(theta) :]
-            half = block.scale / 2
-            factor = np.exp(local[len(by_h) :] @ half)
-            baseline = factor * (theta @ basis)
-            h = baseline + local[len(theta) : len(by_h)] @ shift
+            basis, shift, half = by_h[:size], by_h[size:], block.scale / 2
+            factor = np.exp(np.dot(local[0, len(by_h) :], half))
+            baseline = factor * combined(local[:, :size], basis)
+            h = baseline + np.dot(local[0, size : len(by_h)], shift)
             by_h = np.concatenate([factor * basis, shift, baseline * half])
             if by_rise is not None:
                 rise = factor * rise
@@ -122,62 +112,75 @@ class Likelihood:
             h += self._shift[block.rows]
         return Arguments(h, rise, by_h, by_rise)
 
-    def arguments(self, params: Floats) -> Iterator[tuple[BlockPlan, Block, Arguments]]:
-        for index, plan in enumerate(self._plans):
-            block = self._block(index)
-            yield plan, block, self._arguments(block, params)
+    def arguments(self, params: Floats) -> Iterator[tuple[Block, Arguments]]:
+        for block in map(self._block, range(len(self._plans))):
+            yield block, self._arguments(block, params)
 
     def _linearise(self, block: Block, params: Floats) -> Linearised:
         h, rise, by_h, by_rise = self._arguments(block, params)
         return Linearised(row_terms(self.predictor.link, block.kind, h, rise), by_h, by_rise)
 
     @np.errstate(all="ignore")
-    def _sums(self, index: int, params: Floats) -> tuple[slice, float, Floats, Floats]:
+    def _sums(self, index: int, params: Floats) -> tuple[float, int, Sums]:
+        """The value, the first θ that the block touches, and the sums with θ's as band lines."""
         np.setbufsize(256)  # for this call: the default buffer copies lines shorter than itself
         block = self._block(index)
         terms, by_h, by_rise = self._linearise(block, params)
         value = weighted_sum(terms.value, block.weights) + block.log_jacobian
-        if block.weights is not None:
-            terms = RowTerms(*(None if term is None else term * block.weights for term in terms))
-        n_theta = block.theta.stop - block.theta.start
-        return block.theta, value, *summed(Linearised(terms, by_h, by_rise), block.scale, n_theta)
+        if (weights := block.weights) is not None:
+            terms = RowTerms(None, *[None if own is None else own * weights for own in terms[1:]])
+        linearised, firsts = Linearised(terms, by_h, by_rise), block.places[:, 0]
+        of_theta, *rest = summed(linearised, block.scale, block.n_theta, len(firsts))
+        return value, firsts[0], Sums(lines_of_windows(of_theta, firsts, self._depth), *rest)
 
-    def _each_block(self, params: Floats) -> Iterator[tuple[int, Block, Linearised]]:
+    def _each_block(self, params: Floats) -> Iterator[tuple[Block, Linearised]]:
         for index in range(len(self._plans)):
             with np.errstate(all="ignore"):
                 block = self._block(index)
                 linearised = self._linearise(block, params)
-            yield index, block, linearised
+            yield block, linearised
+
+    @np.errstate(all="ignore")
+    def _change(self, index: int, params: Floats, step: Floats) -> tuple[Ints, Floats]:
+        block = self._block(index)
+        by_h, by_rise, local = block.design, block.rise, step[block.places]
+        if len(block.scale):
+            by_h, by_rise = self._arguments(block, params)[2:]
+        moved = combined(local, by_h)
+        if by_rise is None or block.kind is not Kind.INTERVAL:
+            return block.rows, np.abs(moved)
+        at_top = moved + combined(local[:, : len(by_rise)], by_rise)
+        return block.rows, np.maximum(np.abs(moved), np.abs(at_top))
+
+    def _changes(self, params: Floats, step: Floats) -> Iterator[tuple[Ints, Floats]]:
+        return ordered_map(
+            lambda i: self._change(i, params, step), len(self._plans), self._threaded
+        )
 
     def changes(self, params: Floats, step: Floats) -> Floats:
         """For each row, the most that `step` moves h at any of its bounds, to first order."""
         change = np.zeros(len(self.sample))
-        for index, block, (terms, by_h, by_rise) in self._each_block(params):
-            local, rows = self._local(block, step), self._plans[index].rows
-            moved = local @ by_h
-            if by_rise is not None and terms.d_hr is not None:
-                moved = np.maximum(np.abs(moved), np.abs(moved + local[: len(by_rise)] @ by_rise))
-            change[rows] = np.maximum(change[rows], np.abs(moved))
+        for rows, moved in self._changes(params, step):
+            change[rows] = np.maximum(change[rows], moved)
         return change
 
     def largest_change(self, params: Floats, step: Floats) -> float:
-        return float(self.changes(params, step).max(initial=0.0))
+        return float(np.max([0.0, *(moved.max() for _, moved in self._changes(params, step))]))
 
     def residuals(self, params: Floats) -> Floats:
         """Each row's unweighted score for α in F(h - α)."""
         residuals = np.zeros(len(self.sample))
-        for index, _, linearised in self._each_block(params):
-            plan = self._plans[index]
-            residuals[plan.rows] -= plan.sign * linearised.terms.d_h
+        for block, linearised in self._each_block(params):
+            residuals[block.rows] -= block.sign * linearised.terms.d_h  # a repeat counts once
         return residuals
 
     def shift_curvature(self, params: Floats) -> tuple[Floats, scipy.sparse.csr_array]:
         """Minus each row's second derivatives, unweighted: by a shift, and by it and `params`."""
         information = np.zeros(len(self.sample))
 
-        def crossing(plan: BlockPlan, own: Linearised) -> Floats:
+        def crossing(block: Block, own: Linearised) -> Floats:
             terms = own.terms
-            information[plan.rows] -= plan.sign * terms.d_hh
+            information[block.rows] -= block.sign * terms.d_hh
             by_rise = None if terms.d_hr is None else own.by_rise
             return -row_scores(terms._replace(d_h=terms.d_hh, d_r=terms.d_hr), own.by_h, by_rise)
 
@@ -192,46 +195,16 @@ class Likelihood:
         return self._by_row(params, lambda _, linearised: linearised.by_h)
 
     def _by_row(
-        self, params: Floats, part: Callable[[BlockPlan, Linearised], Floats]
+        self, params: Floats, part: Callable[[Block, Linearised], Floats]
     ) -> scipy.sparse.csr_array:
         values: list[Floats] = [np.empty(0)]
-        columns = [np.empty(0, np.intp)]
+        columns: list[Ints] = [np.empty(0, np.intp)]
         rows: list[Ints] = [np.empty(0, np.intp)]
-        for index, block, linearised in self._each_block(params):
-            plan = self._plans[index]
-            lines = part(plan, linearised)
-            parameter, row = np.nonzero(lines)
-            values.append(plan.sign * lines[parameter, row])
-            rows.append(plan.rows[row])
-            columns.append(np.r_[block.theta, self.predictor.n_theta : len(params)][parameter])
+        for block, linearised in self._each_block(params):
+            lines = part(block, linearised)
+            line, row = np.nonzero(lines if block.is_own is None else (lines != 0) & block.is_own)
+            values.append(block.sign * lines[line, row])
+            rows.append(block.rows[row])
+            columns.append(block.places[row // block.tile_length, line])
         entries = np.concatenate(values), (np.concatenate(rows), np.concatenate(columns))
         return scipy.sparse.csr_array(entries, shape=(len(self.sample), len(params)))
-
-
-def row_scores(terms: RowTerms, by_h: Floats, by_rise: Floats | None) -> Floats:
-    scores = by_h * terms.d_h
-    if by_rise is not None:
-        scores[: len(by_rise)] += by_rise * terms.d_r
-    return scores
-
-
-def summed(linearised: Linearised, scale: Floats, n_theta: int) -> tuple[Floats, Floats]:
-    """The gradient and the Hessian, from weighted terms. `scale` holds the scale's columns."""
-    terms, by_h, by_rise = linearised
-    gradient = by_h @ terms.d_h
-    hessian = (by_h * terms.d_hh) @ by_h.T
-    if by_rise is not None:
-        size = len(by_rise)
-        gradient[:size] += by_rise @ terms.d_r
-        hessian[:size, :size] += (by_rise * terms.d_rr) @ by_rise.T
-        if terms.d_hr is not None:
-            cross = (by_rise * terms.d_hr) @ by_h.T
-            hessian[:size] += cross
-            hessian[:, :size] += cross.T
-    if len(scale):
-        # h is not linear in γ: differentiating a score for θ or γ by γ multiplies it by z / 2.
-        bend, gamma = row_scores(*linearised) @ scale.T / 2, len(by_h) - len(scale)
-        hessian[:n_theta, gamma:] += bend[:n_theta]
-        hessian[gamma:, :n_theta] += bend[:n_theta].T
-        hessian[gamma:, gamma:] += bend[gamma:]
-    return gradient, hessian

@@ -19,43 +19,53 @@ class Steps:
 
     shape: tuple[int, int, int]
     points: Floats
-    base: float  # step k is θ[k + 1] - base · θ[k]
+    base: float  # step k is θ[k + 1] - base · θ[k], with a base of 0 or 1
     depth: int  # of the information matrix's band
 
     @cached_property
     def size(self) -> int:
         return self.shape[0] * self.shape[1] * self.shape[2]
 
+    @cached_property
+    def are_plain(self) -> bool:
+        """Whether they are θ's own differences, with no interacting columns to mix them."""
+        return self.points.shape == (1, 1) and self.points.item() == 1
+
     def of(self, params: Floats) -> Floats:
         theta = params[: self.size].reshape(self.shape)
-        return (theta[:, 1:] - self.base * theta[:, :-1]) @ self.points.T
+        steps = theta[:, 1:] - (theta[:, :-1] if self.base else 0.0)
+        return steps if self.are_plain else steps @ self.points.T
 
     def pull_back(self, values: Floats, n_params: int) -> Floats:
         """The transpose of `of`: a gradient by the steps becomes one by the parameters."""
-        gradient = np.zeros(n_params)
-        theta, by_column = gradient[: self.size].reshape(self.shape), values @ self.points
+        gradient, by_column = np.zeros(n_params), values if self.are_plain else values @ self.points
+        theta = gradient[: self.size].reshape(self.shape)
         theta[:, 1:] = by_column
-        theta[:, :-1] -= self.base * by_column
+        if self.base:
+            theta[:, :-1] -= by_column
         return gradient
 
     def pull_back_band(self, diagonal: Floats, beside: Floats | None = None) -> Floats:
-        """A Hessian by the steps, tridiagonal along each curve, as a band by the parameters."""
+        """A Hessian by the steps, tridiagonal along each curve, as a band's first lines."""
         strata, size, columns = self.shape
         by_lag = np.zeros((3, strata, size, len(self.points)))  # entries (k + lag, k)
         by_lag[0, :, 1:] = diagonal
-        by_lag[0, :, :-1] += self.base**2 * diagonal
-        by_lag[1, :, :-1] = -self.base * diagonal
-        if beside is not None:
-            by_lag[0, :, 1:-1] -= 2 * self.base * beside
-            by_lag[1, :, 1:-1] += beside
-            by_lag[1, :, :-2] += self.base**2 * beside
-            by_lag[2, :, :-2] = -self.base * beside
-        band = np.zeros((max(self.depth, 3 * columns), strata, size, columns))
+        if self.base:
+            if beside is not None:
+                by_lag[2, :, :-2] = -beside
+                by_lag[0, :, 1:-1] -= 2 * beside
+                by_lag[1, :, 1:-1] = beside
+                by_lag[1, :, :-2] += beside
+            by_lag[0, :, :-1] += diagonal
+            by_lag[1, :, :-1] -= diagonal
+        if self.are_plain:
+            return by_lag.reshape(3, self.size)[: self.depth]
+        band = np.zeros((3 * columns, strata, size, columns))
         for j in range(columns):
             blocks = by_lag @ (self.points * self.points[:, j, None])
             stacked = blocks.transpose(0, 3, 1, 2).reshape(3 * columns, strata, size)
             band[: 3 * columns - j, :, :, j] = stacked[j:]
-        return band[: self.depth].reshape(self.depth, self.size)
+        return band.reshape(-1, self.size)[: self.depth]
 
     def typical(self, diagonal: Floats) -> Floats:
         """For each step, the size of a Hessian's diagonal at the parameters that it involves."""

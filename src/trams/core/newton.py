@@ -1,5 +1,6 @@
 """Newton's method under monotonicity constraints."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -18,6 +19,7 @@ _PATIENCE = 4  # steps of negligible gain before a verdict
 _STILL_MOVING = 1e-3  # a change in some row's h that a converging fit no longer makes
 _RUNAWAY = 1e9  # the parameters are on the scale of h
 _HARMLESS_RIDGE = 1e-7
+_NEAR = 5.0  # a gain after which the exact Hessian beats the steady one
 _SHRINK = 0.6  # the most that one iteration takes from a step of θ under a barrier
 
 
@@ -25,9 +27,11 @@ class Evaluation(NamedTuple):
     value: float
     gradient: Floats
     curvature: BorderedBand  # minus the Hessian
+    steady: BorderedBand | None = None  # its Gauss-Newton form, the better guide from afar
 
+    @np.errstate(invalid="ignore")
     def is_finite(self) -> bool:
-        return bool(np.isfinite(self.value + self.gradient.sum())) and self.curvature.is_finite()
+        return math.isfinite(self.value + self.gradient.sum()) and self.curvature.is_finite()
 
 
 class Objective(Protocol):
@@ -87,30 +91,26 @@ def maximise(
 ) -> Solution:
     """Maximise over the free parameters from a feasible start. Failure is left in the record."""
     params, current = start, objective(start)
-    weight = objective.total_weight
-    multipliers = springs = np.zeros_like(steps.of(params))
+    weight, reach = objective.total_weight, np.where(objective.keeps_steps_positive, _SHRINK, 1.0)
+    multipliers = np.zeros_like(steps.of(params))
     history, evaluations, idle, ridge = [current.value], 1, 0, 0.0
-    step, residual, status = np.zeros_like(params), np.inf, "iteration limit"
-    for _ in range(max_iter):
-        slack = steps.of(params) * np.where(objective.keeps_steps_positive, _SHRINK, 1.0)
-        size = np.abs(current.curvature.diagonal()) + 1e-3 * weight
-        springs = STIFFNESS * steps.typical(size)
-        found = None
-        for ridge in _ridges(ridge) if current.is_finite() else ():  # noqa: B020
-            curvature = (
-                current.curvature.plus_diagonal(ridge * size) if ridge else current.curvature
-            )
-            found = solve_quadratic_program(
-                curvature, current.gradient, steps, slack, multipliers, springs, free
-            )
+    step, residual = np.zeros_like(params), np.inf
+    status = "iteration limit" if current.is_finite() else "stalled"
+    for _ in range(max_iter if status != "stalled" else 0):
+        slack = steps.of(params) * reach
+        for curvature, ridge in _curvatures(current, residual < _NEAR, ridge, weight):  # noqa: B007, B020
+            found = _step(curvature, current.gradient, steps, slack, multipliers, free, weight)
             if found:
                 break
-        if found is None:
+        else:
             status = "stalled"
             break
         step, multipliers = found
-        lagrangian = current.gradient + steps.pull_back(multipliers, len(params))
-        residual = abs(float(lagrangian @ step)) + float(np.sum(multipliers * np.maximum(slack, 0)))
+        residual = abs(float(current.gradient.dot(step)))
+        if np.count_nonzero(multipliers):
+            lagrangian = current.gradient + steps.pull_back(multipliers, len(params))
+            gap = np.vdot(multipliers, np.maximum(slack, 0))
+            residual = abs(float(lagrangian.dot(step))) + float(gap)
         quiet = residual <= max(tolerance, _NEGLIGIBLE_GAIN) * weight and ridge <= _HARMLESS_RIDGE
         idle = idle + 1 if quiet else 0
         if idle >= _PATIENCE or (quiet and residual <= tolerance * weight):
@@ -138,15 +138,48 @@ def maximise(
         status, len(history) - 1, evaluations, tuple(history), residual, int(active.sum())
     )
     final = params + step if record.converged else params
-    return Solution(final, params, current, step, steps.pull_back_band(springs * active), record)
+    springs = _springs(current.curvature, steps, weight) * active if active.any() else multipliers
+    return Solution(final, params, current, step, steps.pull_back_band(springs), record)
 
 
-def _ridges(previous: float) -> Iterator[float]:
-    """Ever larger dampings, for where the objective is flat or not concave."""
-    yield 0.0
-    ridge = max(1e-13, previous / 1000)
+def _step(
+    curvature: BorderedBand,
+    gradient: Floats,
+    steps: Steps,
+    slack: Floats,
+    multipliers: Floats,
+    free: Bools,
+    weight: float,
+) -> tuple[Floats, Floats] | None:
+    """As `solve_quadratic_program`, which a step that meets no constraint does not need."""
+    if not np.count_nonzero(multipliers) and (factor := curvature.factor(free)):
+        step = factor.solve(gradient)
+        if not np.count_nonzero(steps.of(step) < -slack):
+            return step, multipliers
+    springs = _springs(curvature, steps, weight)
+    return solve_quadratic_program(curvature, gradient, steps, slack, multipliers, springs, free)
+
+
+def _springs(curvature: BorderedBand, steps: Steps, weight: float) -> Floats:
+    return STIFFNESS * steps.typical(typical_size(curvature, weight))
+
+
+def typical_size(curvature: BorderedBand, weight: float) -> Floats:
+    """Of each parameter's curvature, and positive where the data leave it flat."""
+    return np.abs(curvature.diagonal()) + 1e-3 * weight
+
+
+def _curvatures(
+    at: Evaluation, is_near: bool, previous: float, weight: float
+) -> Iterator[tuple[BorderedBand, float]]:
+    """With ever larger dampings, for where the objective is flat or not concave."""
+    if at.steady is not None and is_near:
+        yield at.curvature, 0.0
+    curvature = at.steady or at.curvature
+    yield curvature, 0.0
+    ridge, size = max(1e-13, previous / 1000), typical_size(curvature, weight)
     while ridge < 1e8:
-        yield ridge
+        yield curvature.plus_diagonal(ridge * size), ridge
         ridge *= 10
 
 
@@ -154,10 +187,10 @@ def _line_search(
     objective: Objective, params: Floats, step: Floats, current: Evaluation
 ) -> tuple[Floats, Evaluation | None, int]:
     """Shorten the step until it gains enough. Also returns the evaluations spent."""
-    slope = float(current.gradient @ step)
+    slope, longest = float(current.gradient.dot(step)), np.abs(step).max()
     rounding = 1e-13 * (abs(current.value) + objective.total_weight)
     # Where the curvature vanishes, Newton's step is too long by many orders of magnitude.
-    length = min(1.0, 10 * (1 + np.abs(params).max()) / max(np.abs(step).max(), 1e-300))
+    length = min(1.0, 10 * (1 + np.abs(params).max()) / longest) if longest > 10 else 1.0
     # A full step can land where a row's density is all but zero, and the way back is slow.
     ceiling = 1e3 * (np.abs(current.curvature.band[0]) + objective.total_weight)
     for tries in range(1, 41):
@@ -166,7 +199,7 @@ def _line_search(
         wanted = length * min(1e-4 * slope, 2 * slope) - rounding
         if trial.value - current.value < wanted or not trial.is_finite():
             length /= 2 if tries < 4 else 4
-        elif length == 1 and (np.abs(trial.curvature.band[0]) > ceiling).any():
+        elif length == 1 and np.count_nonzero(np.abs(trial.curvature.band[0]) > ceiling):
             length = 0.9
         else:
             return moved, trial, tries

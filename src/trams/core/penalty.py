@@ -5,6 +5,7 @@ blind to the scale of h, which leaves the regression coefficients unshrunk.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class Roughness:
     anchors: Floats
     strength: float
 
-    @property
+    @cached_property
     def _weight(self) -> float:
         # However many points cover the interacting columns, each column counts as one curve.
         return self.strength * self.steps.shape[2] / len(self.steps.points)
@@ -37,35 +38,63 @@ class Roughness:
         strata, size, columns = self.steps.shape
         return strata * (size - 2) * columns
 
-    def at(self, params: Floats) -> tuple[float, Floats, Floats, Floats]:
-        """The value, the gradient, the Hessian's Gauss-Newton band, and the rest by the steps."""
-        steps = self.steps.of(params)
-        inverse = 1 / steps
-        log_slopes = np.log(steps / np.diff(self.anchors)[:, None])
-        bends = log_slopes[:, 1:] - log_slopes[:, :-1]
-        by_log = np.zeros_like(steps)
-        by_log[:, 1:] = self._weight * bends
-        by_log[:, :-1] -= self._weight * bends
-        diagonal = self._weight * inverse**2
-        diagonal[:, 1:-1] *= 2
-        band = self.steps.pull_back_band(diagonal, -self._weight * inverse[:, 1:] * inverse[:, :-1])
-        gradient = self.steps.pull_back(by_log * inverse, len(params))
-        return self._weight * float(np.sum(bends**2)) / 2, gradient, band, -by_log * inverse**2
+    @cached_property
+    def _widths(self) -> Floats:
+        return (self.anchors[1:] - self.anchors[:-1])[:, None]
 
-    def floored(self, params: Floats, data: Evaluation) -> Evaluation:
-        """The data's part, less a weak barrier that keeps a whole curve from going flat.
+    @cached_property
+    def _floor(self) -> Floats:
+        return self._widths * (_FLAT_RISE / (self.anchors[-1] - self.anchors[0]))
+
+    def _roughness(self, steps: Floats) -> tuple[float, Floats, Floats, Floats]:
+        """The value, and by the steps its gradient and the Gauss-Newton Hessian's two diagonals."""
+        inverse, log_slopes = 1 / steps, np.log(steps / self._widths)
+        bends, weighted = log_slopes[:, 1:] - log_slopes[:, :-1], self._weight * inverse
+        by_log, diagonal = np.zeros(steps.shape), weighted * inverse
+        by_log[:, 1:] = bends
+        by_log[:, :-1] -= bends
+        diagonal[:, 1:-1] *= 2
+        value = self._weight * float(np.vdot(bends, bends)) / 2
+        return value, by_log * weighted, diagonal, -weighted[:, 1:] * inverse[:, :-1]
+
+    def _barrier(self, steps: Floats) -> tuple[float, Floats, Floats]:
+        """What keeps a whole curve from going flat, with two derivatives by the steps.
 
         Roughness cannot, being blind to scale. The barrier is log(1 + floor / step), with the
         weight of one event for each curve; it all but vanishes at usual slopes.
         """
-        steps = self.steps.of(params)
-        floor = _FLAT_RISE * np.diff(self.anchors)[:, None] / np.ptp(self.anchors)
         weight = self.steps.shape[2] / steps[0].size
-        own, raised = 1 / steps, 1 / (steps + floor)
+        own, raised = 1 / steps, 1 / (steps + self._floor)
+        fall = weight * (own - raised)
+        return weight * float(np.log1p(self._floor * own).sum()), -fall, fall * (own + raised)
+
+    def at(self, params: Floats) -> tuple[float, Floats, Floats]:
+        """The value, the gradient, and the Hessian's Gauss-Newton band."""
+        value, gradient, *diagonals = self._roughness(self.steps.of(params))
+        band = self.steps.pull_back_band(*diagonals)
+        return value, self.steps.pull_back(gradient, len(params)), band
+
+    def floored(self, params: Floats, data: Evaluation) -> Evaluation:
+        """The data's part, less the barrier."""
+        value, gradient, diagonal = self._barrier(self.steps.of(params))
         return Evaluation(
-            data.value - weight * float(np.log1p(floor * own).sum()),
-            data.gradient + self.steps.pull_back(weight * (own - raised), len(params)),
-            data.curvature.plus_band(self.steps.pull_back_band(weight * (own**2 - raised**2))),
+            data.value - value,
+            data.gradient - self.steps.pull_back(gradient, len(params)),
+            data.curvature.plus_band(self.steps.pull_back_band(diagonal)),
+        )
+
+    @np.errstate(all="ignore")
+    def taken_from(self, data: Evaluation, params: Floats) -> Evaluation:
+        """The data's part, less the barrier and the roughness."""
+        steps, sizes = self.steps, self.steps.of(params)
+        value, gradient, diagonal, beside = self._roughness(sizes)
+        barrier, by_barrier, bend = self._barrier(sizes)
+        steady = data.curvature.plus_band(steps.pull_back_band(diagonal + bend, beside))
+        return Evaluation(
+            data.value - value - barrier,
+            data.gradient - steps.pull_back(gradient + by_barrier, len(params)),
+            steady.plus_band(steps.pull_back_band(-gradient / sizes)),
+            steady,
         )
 
 
@@ -79,16 +108,8 @@ class Penalised:
     def total_weight(self) -> float:
         return self.likelihood.total_weight
 
-    @np.errstate(all="ignore")
     def __call__(self, params: Floats) -> Evaluation:
-        data = self.penalty.floored(params, self.likelihood(params))
-        value, gradient, band, rest = self.penalty.at(params)
-        steps, curvature = self.penalty.steps, data.curvature.plus_band(band)
-        exact = curvature.plus_band(steps.pull_back_band(rest))
-        if exact.factor(np.ones(len(params), bool)) is None:
-            # Far from the optimum the penalty need not be convex; keep the part that is.
-            exact = curvature.plus_band(steps.pull_back_band(np.maximum(rest, 0)))
-        return Evaluation(data.value - value, data.gradient - gradient, exact)
+        return self.penalty.taken_from(self.likelihood(params), params)
 
     def largest_change(self, params: Floats, step: Floats) -> float:
         return self.likelihood.largest_change(params, step)
@@ -104,7 +125,7 @@ def best_log2_strength(pilot: Roughness, params: Floats, data: Evaluation, free:
     The data enter through their quadratic expansion at the pilot fit, so no row is read. A mean,
     unlike a maximum, is finite and steady where the data say little.
     """
-    data, (value, gradient, band, _) = pilot.floored(params, data), pilot.at(params)
+    data, (value, gradient, band) = pilot.floored(params, data), pilot.at(params)
     log_marginal = np.full(len(_STRENGTHS), -np.inf)
     for index, ratio in enumerate(_STRENGTHS / pilot.strength):
         factor = data.curvature.plus_band(ratio * band).factor(free)

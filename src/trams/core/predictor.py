@@ -86,7 +86,9 @@ class Standardiser:
     def __len__(self) -> int:
         return len(self.centre)
 
-    def gather(self, columns: Sequence[Floats], rows: Ints, out: Floats) -> Floats:
+    def gather(
+        self, columns: Sequence[Floats], rows: Ints, out: Floats, sign: float = 1.0
+    ) -> Floats:
         """Write the standardised rows of the columns into `out`, one column to a line."""
         for line, column in zip(out, columns, strict=True):
             if column.flags.c_contiguous:
@@ -94,7 +96,7 @@ class Standardiser:
             else:
                 line[:] = column[rows]  # `take` would first copy the whole column
         out -= self.centre[:, None]
-        out *= 1 / self.spread[:, None]
+        out *= sign / self.spread[:, None]
         return out
 
     def combine(self, columns: Sequence[Floats], coefficients: Floats, n_rows: int) -> Floats:
@@ -124,19 +126,19 @@ class Predictor:
     shift: Standardiser
     scale: Standardiser
 
-    @property
+    @cached_property
     def link(self) -> Link:
         return LINKS[self.link_name]
 
-    @property
+    @cached_property
     def theta_shape(self) -> tuple[int, int, int]:
         return self.n_strata, self.basis.size, len(self.mixing)
 
-    @property
+    @cached_property
     def n_theta(self) -> int:
         return self.n_strata * self.basis.size * len(self.mixing)
 
-    @property
+    @cached_property
     def n_params(self) -> int:
         return self.n_theta + len(self.shift) + len(self.scale)
 

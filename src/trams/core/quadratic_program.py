@@ -30,25 +30,28 @@ def solve_quadratic_program(
     step, room = np.zeros_like(gradient), slack
     residual = gradient  # g - H·step
     factor, factored_for, rounds = None, slack < 0, 0
+    least_force = _VIOLATION * springs
     for iteration in range(100 + 4 * len(gradient)):
         force = multipliers - springs * room
         binding = force > 0
-        if factor is None or not np.array_equal(binding, factored_for):
+        n_binding = np.count_nonzero(binding)
+        if factor is None or np.count_nonzero(binding != factored_for):
             stiffened = curvature
-            if binding.any():
+            if n_binding:
                 stiffened = curvature.plus_band(steps.pull_back_band(springs * binding))
             factor, factored_for = stiffened.factor(free), binding
             if factor is None:
                 return None
-        direction = factor.solve(residual + steps.pull_back(force * binding, len(gradient)))
+        pull = steps.pull_back(force * binding, len(gradient)) if n_binding else 0.0
+        direction = factor.solve(residual + pull)
         opening = steps.of(direction)
         landed = force - springs * opening
-        settled = not (((landed > 0) != binding) & (np.abs(landed) > _VIOLATION * springs)).any()
+        settled = not np.count_nonzero(((landed > 0) != binding) & (np.abs(landed) > least_force))
         if settled:
             updated = np.maximum(landed, 0)
-            violation = np.max(np.abs(updated - multipliers) / springs, initial=0.0)
+            is_violated = np.count_nonzero(np.abs(updated - multipliers) > least_force)
             multipliers, rounds = updated, rounds + 1
-            if violation <= _VIOLATION or rounds == _ROUNDS:
+            if not is_violated or rounds == _ROUNDS:
                 return step + direction, multipliers
         bent, length = curvature @ direction, 1.0
         if not settled and iteration >= _BOLD_STEPS:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,16 +17,17 @@ from trams.core.errors import check_jobs
 T = TypeVar("T")
 
 _MOST_THREADS = 4  # more only queue for the interpreter's lock
+_MOST_IN_A_JOB = 8
 _borrowing = threading.Lock()
 
 
 @cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def _blas() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 @contextmanager
-def _threads_from_blas() -> Iterator[int]:
+def threads_from_blas() -> Iterator[int]:
     """Take over BLAS's threads, which only slow products as thin as a block's.
 
     So the user's and joblib's limits hold for us too. Of fits that run side by side in one
@@ -35,21 +36,28 @@ def _threads_from_blas() -> Iterator[int]:
     if not _borrowing.acquire(blocking=False):
         yield 1
         return
+    allowed = [library.get_num_threads() for library in _blas()]
     try:
-        allowed = min((library.num_threads for library in _blas().lib_controllers), default=1)
-        with _blas().limit(limits=1):
-            yield min(allowed, _MOST_THREADS)
+        for library in _blas():
+            library.set_num_threads(1)
+        yield min(*allowed, _MOST_THREADS) if allowed else 1
     finally:
+        for library, count in zip(_blas(), allowed, strict=True):
+            library.set_num_threads(count)
         _borrowing.release()
 
 
 def ordered_map(function: Callable[[int], T], n_items: int, threaded: bool) -> Iterator[T]:
-    with _threads_from_blas() as n_threads:
+    with threads_from_blas() as n_threads:
         if not threaded or n_threads == 1:
             yield from map(function, range(n_items))
             return
+        # Handing over a result costs as much as a small block, so each job has several.
+        size = max(1, min(n_items // (8 * n_threads), _MOST_IN_A_JOB))
+        jobs = (range(i, min(i + size, n_items)) for i in range(0, n_items, size))
         with ThreadPoolExecutor(n_threads) as pool:
-            yield from pool.map(function, range(n_items))
+            for results in pool.map(partial(_each, function), jobs):
+                yield from results
 
 
 def for_slices(function: Callable[[slice], None], n_rows: int, size: int) -> None:
@@ -66,7 +74,7 @@ def thread_count(n_jobs: int | None) -> int:
     """Left out, as many as BLAS may use: all cores, unless the user or joblib set a limit."""
     if n_jobs is not None:
         return int(effective_n_jobs(n_jobs))
-    return min((library.num_threads for library in _blas().lib_controllers), default=cpu_count())  # type: ignore[no-any-return]
+    return min((library.num_threads for library in _blas()), default=cpu_count())  # type: ignore[no-any-return]
 
 
 def progress_bar(total: int | None, unit: str, progress: bool | None) -> Any:

@@ -10,6 +10,7 @@ from trams.core.arrays import Bools, Floats, Ints
 from trams.core.banded import BorderedBand, Cholesky
 from trams.core.errors import ConvergenceError, InputError
 from trams.core.estimation import Estimate
+from trams.core.newton import typical_size
 
 _BLOCK = 20_000  # rows of scores that are made dense at a time
 
@@ -83,7 +84,7 @@ def information_at(
         by_theta = solution.last.gradient[: len(border)]
         border[:, -len(scale_origin) :] -= np.outer(by_theta, scale_origin / 2)
         candidates.insert(0, BorderedBand(curvature.band, border, curvature.corner))
-    size = np.abs(curvature.diagonal()) + 1e-3 * result.likelihood.total_weight
+    size = typical_size(curvature, result.likelihood.total_weight)
     for candidate in candidates:
         # A ridge at the level of rounding covers a θ that the data do not determine.
         for ridge in (0.0, 1e-13, 1e-11):

@@ -14,8 +14,9 @@ import numpy as np
 from trams.core.arrays import Floats, Ints
 from trams.core.bases import LinearBasis
 from trams.core.blocks import Block
-from trams.core.likelihood import Likelihood, Linearised
+from trams.core.likelihood import Likelihood
 from trams.core.predictor import Predictor, Standardiser
+from trams.core.tile_sums import Linearised, combined
 from trams.inference.chi_squared import ChiSquaredTest
 from trams.inference.optimum import Optimum
 
@@ -37,13 +38,14 @@ class _Varying(Likelihood):
 
     def _linearise(self, block: Block, params: Floats) -> Linearised:
         terms, by_h, by_rise = super()._linearise(block, params)
-        shapes, end = self._shapes[:, block.theta], len(block.design)
-        added, theta = slice(end - len(shapes), end), slice(shapes.shape[1])
+        theta, end = slice(block.n_theta), len(block.design)
+        shapes = self._shapes[:, block.places[:, theta]]
+        added = slice(end - len(shapes), end)
         by_h, columns = by_h.copy(), block.design[added]
-        by_h[added] = columns * (shapes @ by_h[theta])
+        by_h[added] = columns * [combined(own, by_h[theta]) for own in shapes]
         if by_rise is not None:
             by_rise = np.pad(by_rise, ((0, len(by_h) - len(by_rise)), (0, 0)))
-            by_rise[added] = columns * (shapes @ by_rise[theta])
+            by_rise[added] = columns * [combined(own, by_rise[theta]) for own in shapes]
         return Linearised(terms, by_h, by_rise)
 
 

@@ -36,7 +36,7 @@ def undersmoothed(
     """Its information, and the step to it. `pressure` is the gradient that constraints hold."""
     pull = np.zeros(len(information.free)) if pressure is None else pressure
     if penalty is not None:
-        _, gradient, band, _ = penalty.at(params)
+        _, gradient, band = penalty.at(params)
         matrix = information.matrix.plus_band((_KEPT - 1) * band)
         if matrix.factor(information.free) is not None:  # under truncation it need not be
             lower = scipy.sparse.dia_array((band, -np.arange(len(band))), (band.shape[1],) * 2)

@@ -188,9 +188,11 @@ def evidence_at(
     penalty, df = 0.0, float(free.sum())
     if result.penalty is not None:
         data = result.likelihood(solution.evaluated)
-        penalty, _, band, _ = result.penalty.at(solution.params)
+        penalty, _, band = result.penalty.at(solution.params)
         penalty += data.value - result.penalty.floored(solution.params, data).value
-        df = effective_parameters(information.matrix, band, free)[0]
+        # Where truncation bends the likelihood the wrong way, the trace falls below any sense.
+        least = df - min(result.penalty.rank, free[: fitted.predictor.n_theta].sum())
+        df = max(effective_parameters(information.matrix, band, free)[0], float(least))
     if ridge is not None:
         curved = np.flatnonzero(ridge)
         penalty += float(ridge @ fitted.params**2) / 2

@@ -124,6 +124,6 @@ def _penalised(optimum: Optimum) -> Floats:
     params, size = result.solution.params, float(optimum.free.sum())
     if result.penalty is None:
         return np.array([result.objective, size, size])
-    roughness, _, band, _ = result.penalty.at(params)
+    roughness, _, band = result.penalty.at(params)
     traces = effective_parameters(curvature_at(result, optimum.free), band, optimum.free)
     return np.array([result.likelihood(params).value - roughness, *traces])

@@ -47,7 +47,8 @@ class JointSteps:
     def pull_back_band(self, diagonal: Floats) -> Floats:
         band = np.zeros((max(steps.depth for steps in self.steps), self.size))
         for (steps, own), part in zip(self._pairs(), self._split(diagonal), strict=True):
-            band[: steps.depth, own.start : own.start + steps.size] = steps.pull_back_band(part)
+            lines = steps.pull_back_band(part)
+            band[: len(lines), own.start : own.start + steps.size] = lines
         return band
 
     def _pairs(self) -> list[tuple[Steps, slice]]:

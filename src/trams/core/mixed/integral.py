@@ -12,9 +12,9 @@ import scipy.special
 
 from trams.core.arrays import Floats
 from trams.core.dense_terms import DenseTerms
-from trams.core.likelihood import row_scores
 from trams.core.mixed.effects import Layout, Mode, spread_out
 from trams.core.row_likelihood import RowTerms
+from trams.core.tile_sums import row_scores
 
 _NUDGE = 1e-4  # of h, for the row likelihood's third derivatives
 

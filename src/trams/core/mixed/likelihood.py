@@ -102,9 +102,9 @@ class MixedLikelihood(Likelihood):
             value = -np.inf
         return Evaluation(value, gradient, BorderedBand.of_dense(-hessian, self.predictor.n_theta))
 
-    def changes(self, params: Floats, step: Floats) -> Floats:
-        size = self.predictor.n_params
-        return super().changes(params[:size], step[:size]) + np.abs(step[size:]).max()
+    def _change(self, index: int, params: Floats, step: Floats) -> tuple[Ints, Floats]:
+        rows, moved = super()._change(index, params, step)
+        return rows, moved + np.abs(step[self.predictor.n_params :]).max()
 
     @np.errstate(all="ignore")
     def residuals(self, params: Floats) -> Floats:

@@ -152,7 +152,7 @@ class _PartitionedLikelihood(Likelihood):
 
     def _evaluate(self, params: Floats) -> Evaluation:
         parts = self.partitions.map(_evaluation, self.reader, self.predictor, params)
-        values, gradients, curvatures = zip(*parts, strict=True)
+        values, gradients, curvatures, _ = zip(*parts, strict=True)
         return Evaluation(sum(values), np.sum(gradients, axis=0), BorderedBand.sum_of(curvatures))
 
     def largest_change(self, params: Floats, step: Floats) -> float:
