@@ -69,7 +69,7 @@ class BorderedBand:
         return cls(*map(sum, arrays))  # type: ignore[arg-type]
 
     def plus_band(self, band: Floats) -> "BorderedBand":
-        total = self.band.copy()
+        total = self.band.copy("F")
         total[: len(band)] += band
         return BorderedBand(total, self.border, self.corner)
 
@@ -136,4 +136,12 @@ class Cholesky:
         return np.concatenate([head, tail]).reshape(right.shape)
 
     def log_determinant(self) -> float:
-        return 2 * float(np.log(self.band[0]).sum() + np.log(self.corner.diagonal()).sum())
+        return 2 * float(np.log(np.concatenate([self.band[0], self.corner.diagonal()])).sum())
+
+    def log_integral(self, pull: Floats) -> float:
+        """Of exp(pullᵀx - xᵀHx / 2) over the free parameters, up to a constant."""
+        size, pull = len(self.border), pull * self.free
+        head = blas.dtbsv(len(self.band) - 1, self.band, pull[:size], lower=1)
+        tail = pull[size:] - head.dot(self.border)
+        tail = blas.dtrsv(self.corner, tail, lower=1) if len(tail) else tail
+        return float(head.dot(head) + tail.dot(tail) - self.log_determinant()) / 2

@@ -204,13 +204,14 @@ class SplineBasis(PiecewiseBasis):
 
     def _pieces(self) -> Floats:
         unit = np.eye(len(self.knots) + 2)
-        slopes = np.diff(unit, axis=0) / np.diff(self.anchors)[:, None]
-        mean_slope = (unit[-1] - unit[0]) / (self.knots[-1] - self.knots[0])
-        low_tail, high_tail = np.outer(self.tails, mean_slope)
+        anchors, knots = self.anchors, self.knots
+        low_slope = (unit[1] - unit[0]) / (anchors[1] - anchors[0])
+        high_slope = (unit[-1] - unit[-2]) / (anchors[-1] - anchors[-2])
+        mean_slope = (unit[-1] - unit[0]) / (knots[-1] - knots[0])
         # A cubic's controls, when its slope moves evenly from one value to another.
-        from_edge, from_tail = np.array([[0, 2, 3, 3], [0, 0, 1, 3]]) * self.margin / 6
-        below = unit[0] - np.outer(from_edge, slopes[0]) - np.outer(from_tail, low_tail)
-        above = unit[-1] + np.outer(from_edge, slopes[-1]) + np.outer(from_tail, high_tail)
+        from_edge, from_tail = np.array([[0, 2, 3, 3], [0, 0, 1, 3]])[..., None] * (self.margin / 6)
+        below = unit[0] - from_edge * low_slope - from_tail * (self.tails[0] * mean_slope)
+        above = unit[-1] + from_edge * high_slope + from_tail * (self.tails[1] * mean_slope)
         inner = bezier.of_cubic_splines(self._padded_knots)
         return np.concatenate([below[None, ::-1], inner, above[None]])
 

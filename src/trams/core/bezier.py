@@ -183,13 +183,15 @@ def of_cubic_splines(knots: Floats) -> Floats:
     Control j of a piece is the spline's blossom at j copies of the piece's right end and 3 - j
     of its left, which de Boor's recursion yields.
     """
-    n_splines = len(knots) - 4
-    left = np.arange(3, n_splines)
-    points = np.eye(n_splines)[left[:, None] + np.arange(-3, 1)]
-    points = np.repeat(points[:, None], 4, axis=1)  # (pieces, controls, points, splines)
+    n_pieces = len(knots) - 7
+    piece = np.arange(n_pieces)
+    near = knots[np.arange(1, 7)[:, None] + piece]  # the six knots that shape each piece
+    points = np.eye(4)[:, :, None, None]  # (points, the piece's splines, controls, pieces)
     for level in range(1, 4):
-        at = knots[left[:, None] + (np.arange(4) >= level)][:, :, None]
-        index = left[:, None, None] + np.arange(level - 3, 1)
-        share = ((at - knots[index]) / (knots[index + 4 - level] - knots[index]))[..., None]
-        points = (1 - share) * points[:, :, :-1] + share * points[:, :, 1:]
-    return points[:, :, 0]
+        at = near[2 + (np.arange(4) >= level)]
+        low, high = near[level - 1 : 3, None, None], near[3 : 7 - level, None, None]
+        share = (at - low) / (high - low)
+        points = (1 - share) * points[:-1] + share * points[1:]
+    controls = np.zeros((n_pieces, n_pieces + 3, 4))
+    controls[piece, np.arange(4)[:, None] + piece] = points[0].transpose(0, 2, 1)
+    return controls.mT

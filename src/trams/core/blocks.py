@@ -1,36 +1,22 @@
-"""Rows cut into cache-sized blocks of one kind, each row dense over only the θ that it touches.
-
-A block is a run of equally long *tiles*. A tile's rows share a window of θ, so that one stacked
-product serves many knots, strata or cut-points. A short tile repeats its last row at no weight.
-"""
+"""The design matrices of a sample's blocks, built when they are first needed."""
 
 import math
-from collections.abc import Iterator
+from bisect import bisect_right
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
 from trams.core.arrays import Bools, Floats, Ints
-from trams.core.bases import Basis
+from trams.core.block_plans import BlockPlan, plan_blocks
 from trams.core.predictor import Predictor, Sample
-from trams.core.response import Intervals, Kind
+from trams.core.response import Kind
 
-_BLOCK_ROWS = 8192
-_LONGEST_TILE = 128
-# Of the calls that any block or tile needs, in multiplications.
-_BLOCK_COST, _TILE_COST = 5e5, 8e3
-
-
-@dataclass(frozen=True)
-class BlockPlan:
-    kind: Kind
-    bounds: Intervals  # of all rows
-    sign: float
-    rows: Ints
-    width: int  # of the windows, in basis functions
-    firsts: Ints  # where each tile's window starts, counting basis functions across strata
-    sizes: Ints | None  # how many of the rows each tile has; None for a single tile
+# Blocks are kept up to this multiple of the data's size, and past it rebuilt on every pass.
+_CACHE_MULTIPLE = 2.2
+_CACHE_FLOOR = 2**21  # values
 
 
 @dataclass(frozen=True)
@@ -51,90 +37,53 @@ class Block:
     log_jacobian: float  # of the axis, summed over exact rows
 
     @property
-    def n_values(self) -> int:
-        return self.design.size + self.scale.size + (0 if self.rise is None else self.rise.size)
-
-    @property
     def tile_length(self) -> int:
         return len(self.rows) // len(self.places)
 
 
-def plan_blocks(predictor: Predictor, sample: Sample) -> Iterator[BlockPlan]:
-    basis, stratum = predictor.basis, sample.covariates.stratum
-    for kind, rows, bounds, sign in sample.response.terms():
-        for own, first, width in _windows(predictor, kind, bounds, rows):
-            if stratum is not None:
-                first = first + stratum[own] * basis.size
-            row_cost = _row_cost(predictor, width)
-            for part in _cut(own, first, row_cost):
-                yield BlockPlan(kind, bounds, sign, part[0], width, *part[1:])
+class Blocks:
+    def __init__(self, predictor: Predictor, sample: Sample, keeps: bool) -> None:
+        self._predictor, self._sample, self._keeps = predictor, sample, keeps
+        self._plans = list(plan_blocks(predictor, sample))
+        self._shapes = [_matrix_shape(predictor, plan) for plan in self._plans]
+        room = max(
+            _CACHE_MULTIPLE * (1 + len(sample.covariates.columns)) * len(sample), _CACHE_FLOOR
+        )
+        edges = [0, *accumulate(map(math.prod, self._shapes))]
+        self._edges = edges[: bisect_right(edges, room * keeps)]
+        # In one piece, memory comes in huge pages, which are far quicker to get and to give back.
+        self._store = np.empty(self._edges[-1])
+        self._kept: dict[int, Block] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Blocks, (self._predictor, self._sample, self._keeps)
+
+    def __len__(self) -> int:
+        return len(self._plans)
+
+    def __getitem__(self, index: int) -> Block:
+        if index in self._kept:
+            return self._kept[index]
+        build = partial(_build, self._predictor, self._sample, self._plans[index])
+        if index + 1 >= len(self._edges):
+            return build(np.empty(self._shapes[index]))
+        room = self._store[self._edges[index] : self._edges[index + 1]]
+        return self._kept.setdefault(index, build(room.reshape(self._shapes[index])))
 
 
-def _row_cost(predictor: Predictor, width: int | Ints) -> float | Floats:
-    return (width * float(len(predictor.mixing)) + len(predictor.shift) + 8) ** 2
+def _matrix_shape(predictor: Predictor, plan: BlockPlan) -> tuple[int, int]:
+    """Of a block's design, scale and rise, one below the other."""
+    n_windows = 2 if plan.kind in (Kind.EXACT, Kind.INTERVAL) else 1
+    n_lines = (
+        n_windows * plan.width * len(predictor.mixing) + predictor.n_params - predictor.n_theta
+    )
+    return n_lines, len(plan.rows) if plan.sizes is None else len(plan.sizes) * int(
+        plan.sizes.max()
+    )
 
 
-def _windows(
-    predictor: Predictor, kind: Kind, bounds: Intervals, rows: Ints
-) -> Iterator[tuple[Ints, Ints | int, int]]:
-    """Rows, where their windows start, and the windows' width. A few wide rows are set apart."""
-    basis = predictor.basis
-    if basis.is_dense:
-        yield rows, 0, basis.size
-        return
-    first, stop = _span(basis, kind, bounds, rows)
-    widths = stop - first
-    narrow = widest = int(widths.max())
-    if widths.min() < widest:
-        within, costs = np.bincount(widths).cumsum(), _row_cost(predictor, np.arange(widest + 1))
-        gain = within * (costs[-1] - costs)  # type: ignore[index]
-        narrow = int(gain.argmax()) if gain.max() > _BLOCK_COST else widest
-    if narrow < widest:
-        wide = widths > narrow
-        yield rows[wide], np.minimum(first[wide], basis.size - widest), widest
-        rows, first = rows[~wide], first[~wide]
-    yield rows, np.minimum(first, basis.size - narrow), narrow
-
-
-def _span(basis: Basis, kind: Kind, bounds: Intervals, rows: Ints) -> tuple[Ints, Ints]:
-    bound = bounds.upper if kind is Kind.LEFT else bounds.lower
-    first, stop = basis.span(basis.axis.forward(bound[rows]))
-    if kind is Kind.INTERVAL:
-        top_first, top_stop = basis.span(basis.axis.forward(bounds.upper[rows]))
-        first, stop = np.minimum(first, top_first), np.maximum(stop, top_stop)
-    return first, stop
-
-
-def _cut(
-    rows: Ints, first: Ints | int, row_cost: float | Floats
-) -> Iterator[tuple[Ints, Ints, Ints | None]]:
-    """Each block's rows, and its tiles' first basis functions and sizes."""
-    counts = np.array([len(rows)]) if isinstance(first, int) else np.bincount(first)
-    firsts = counts.nonzero()[0]
-    if len(firsts) == 1:
-        size = _even_size(len(rows), _BLOCK_ROWS)
-        yield from ((rows[i : i + size], firsts, None) for i in range(0, len(rows), size))
-        return
-    # NumPy sorts 16-bit keys in linear time.
-    key = np.asarray(first, np.int16 if len(counts) < 2**15 else np.int32)
-    rows, counts, mean = rows[key.argsort(kind="stable")], counts[firsts], len(rows) / len(firsts)
-    # Longer tiles need fewer calls, but more filling.
-    length = math.ceil(min(math.sqrt(2 * mean * _TILE_COST / row_cost), mean, _LONGEST_TILE))
-    n_tiles = (counts + length - 1) // length
-    firsts, sizes = firsts.repeat(n_tiles), np.full(n_tiles.sum(), length)
-    sizes[n_tiles.cumsum() - 1] = counts - length * (n_tiles - 1)
-    size, begin = _even_size(len(sizes), _BLOCK_ROWS // length), 0
-    for tiles in (slice(i, i + size) for i in range(0, len(sizes), size)):
-        end = begin + int(sizes[tiles].sum())
-        yield rows[begin:end], firsts[tiles], sizes[tiles]
-        begin = end
-
-
-def _even_size(total: int, most: int) -> int:
-    return math.ceil(total / math.ceil(total / most))
-
-
-def build_block(predictor: Predictor, sample: Sample, plan: BlockPlan) -> Block:
+def _build(predictor: Predictor, sample: Sample, plan: BlockPlan, matrix: Floats) -> Block:
+    """`matrix` is the room for its design, scale and rise."""
     basis, covariates, n_mixed = predictor.basis, sample.covariates, len(predictor.mixing)
     rows, is_own = _filled_up(plan)
     bounds, first = plan.bounds.take(rows), plan.firsts % basis.size
@@ -146,10 +95,12 @@ def build_block(predictor: Predictor, sample: Sample, plan: BlockPlan) -> Block:
         value = (value[:, None] * mixed).reshape(-1, len(rows))
         rise = None if rise is None else (rise[:, None] * mixed).reshape(-1, len(rows))
 
-    design = np.empty((len(value) + len(predictor.shift), len(rows)))
+    end = len(value) + len(predictor.shift)
+    design, scale = matrix[:end], matrix[end : end + len(predictor.scale)]
     design[: len(value)] = value
+    if rise is not None:
+        matrix[-len(rise) :], rise = rise, matrix[-len(rise) :]
     predictor.shift.gather(covariates.shift, rows, design[len(value) :], predictor.sign)
-    scale = np.empty((len(predictor.scale), len(rows)))
     if len(scale):
         predictor.scale.gather(covariates.scale, rows, scale)
     places = np.empty((len(plan.firsts), len(design) + len(scale)), np.intp)

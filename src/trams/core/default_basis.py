@@ -49,16 +49,16 @@ def _tail(link: Link, marginal: Marginal, axis: Axis, upper: bool) -> float:
 
 
 def _knots(marginal: Marginal, axis: Axis) -> Floats:
-    low, high = axis.forward(np.array([marginal.lowest, marginal.highest]))
+    low, high = axis.forward(np.array([marginal.lowest, marginal.highest])).tolist()
     wanted = 3.5 * marginal.n_events ** (1 / 3) + 1e-6
     # Knots between heaped values would turn each heap into a spike.
     n_pieces = max(1, int(min(wanted, _MOST_PIECES, marginal.n_distinct / 2)))
-    p = np.linspace(0, 1, 8 * n_pieces + 1)
+    p = np.arange(8 * n_pieces + 1) / (8 * n_pieces)
     t = axis.forward(marginal.quantile(p))
     t[0], t[-1] = low, high
     share = (1 - _EVEN_SHARE) * p + _EVEN_SHARE * (t - low) / (high - low)
     knots, closest = [low], (high - low) / (20 * n_pieces)
-    for knot in np.interp(np.arange(1, n_pieces) / n_pieces, share, t):
+    for knot in np.interp(np.arange(1, n_pieces) / n_pieces, share, t).tolist():
         if min(knot - knots[-1], high - knot) > closest:
             knots.append(knot)
     return np.array([*knots, high])
@@ -71,14 +71,17 @@ def _straightening_axis(marginal: Marginal) -> Axis:
     usual = np.sort(np.abs(y - middle))[47]
     if usual > 0:  # a wild value must not bend the axis where the others lie
         y = y[np.abs(y - middle) <= _WILD * usual]
-    size = float(np.mean(np.abs(y - middle))) or marginal.highest - marginal.lowest
+    size = float(np.abs(y - middle).sum()) / len(y) or marginal.highest - marginal.lowest
     y = (y - middle) / size
-    centres = np.r_[0.0, y[[0, 3, 15, -16, -4, -1]], y[0] - 0.5, y[-1] + 0.5][:, None, None]
+    centres = np.array([0.0, *y[[0, 3, 15, -16, -4, -1]], y[0] - 0.5, y[-1] + 0.5])[:, None, None]
     halvings = np.arange(8)
     spreads = 2.0 ** (1 - halvings[:, None])
-    t = np.arcsinh((y - centres) / spreads)
-    fit = -np.log(np.hypot(y - centres, spreads)).mean(axis=2) - np.log(t.std(axis=2) + 1e-300)
+    distances = y - centres
+    t = np.arcsinh(distances / spreads)
+    t -= t.sum(axis=2, keepdims=True) / len(y)
+    log_slopes = -np.log(distances**2 + spreads**2).sum(axis=2) / (2 * len(y))
+    fit = log_slopes - np.log(np.vecdot(t, t) + 1e-300) / 2
     # A sharper bend must earn its place, and rounding must not decide a tie.
     fit -= halvings / marginal.n_events + 1e-9 * np.arange(len(centres))[:, None]
-    centre, spread = np.unravel_index(fit.argmax(), fit.shape)
+    centre, spread = divmod(int(fit.argmax()), len(halvings))
     return Axis(centre=middle + size * centres[centre].item(), spread=size * spreads[spread].item())

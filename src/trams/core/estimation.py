@@ -10,10 +10,12 @@ from trams.core.likelihood import Likelihood
 from trams.core.newton import TOLERANCE, Convergence, Evaluation, Solution, maximise
 from trams.core.penalty import PILOT_STRENGTH, Penalised, Roughness, best_log2_strength, penalised
 from trams.core.predictor import Predictor, Sample
+from trams.core.response import Kind
 
 _SUBSAMPLE_FROM = 30_000  # rows
 _SUBSAMPLE_SHARE = 12
 _TAIL = 0.005
+_RUN = 8
 _EXPANDED_FROM = 4_000  # rows
 _SUBSAMPLE_ITERATIONS = 15
 _ROUGH_TOLERANCE = 1e-5
@@ -151,15 +153,20 @@ def _subsample_start(
 
 def _subsample(sample: Sample, size: int) -> Sample:
     """Weighted to stand for all rows. It has both tails whole, since they alone shape h there."""
-    drawn = np.random.default_rng(0).integers(len(sample), size=size)
     observed = sample.response.observed
-    place = np.where(np.isfinite(observed.lower), observed.lower, observed.upper)
+    place = observed.lower
+    if Kind.LEFT in observed.by_kind:
+        place = np.where(np.isfinite(place), place, observed.upper)
+    # Neighbouring rows share a line of the cache, so they come almost for free.
+    runs = np.random.default_rng(0).permutation(len(sample) // _RUN)[: size // _RUN]
+    drawn = (_RUN * runs[:, None] + np.arange(_RUN)).ravel()
     low, high = np.quantile(place[drawn[:20_000]], [_TAIL, 1 - _TAIL], method="nearest")
-    counts = np.bincount(drawn, minlength=len(sample)) * (len(sample) / size)
-    counts[(place < low) | (place > high)] = 1
-    rows = np.flatnonzero(counts > 0)
-    part = sample.take(rows)
-    return replace(part, weights=counts[rows] * (1.0 if part.weights is None else part.weights))
+    is_kept = (place < low) | (place > high)
+    is_kept[drawn] = True
+    rows = np.flatnonzero(is_kept)
+    part, kept = sample.take(rows), place[rows]
+    counts = np.where((kept < low) | (kept > high), 1.0, len(sample) / len(drawn))
+    return replace(part, weights=counts * (1.0 if part.weights is None else part.weights))
 
 
 def rough_start(

@@ -9,7 +9,7 @@ import scipy.sparse
 
 from trams.core.arrays import Floats, Ints
 from trams.core.banded import BorderedBand, lines_of_windows
-from trams.core.blocks import Block, build_block, plan_blocks, weighted_sum
+from trams.core.blocks import Block, Blocks, weighted_sum
 from trams.core.newton import Evaluation
 from trams.core.predictor import Predictor, Sample
 from trams.core.response import Kind
@@ -17,9 +17,6 @@ from trams.core.row_likelihood import RowTerms, row_terms
 from trams.core.threads import ordered_map
 from trams.core.tile_sums import Linearised, Sums, combined, row_scores, summed
 
-# Blocks are kept up to this multiple of the data's size, and past it rebuilt on every pass.
-_CACHE_MULTIPLE = 2.2
-_CACHE_FLOOR = 2**21  # values
 _THREADED_WORK = 2e7  # multiplications in a pass
 
 
@@ -40,13 +37,11 @@ class Likelihood:
     def __init__(self, predictor: Predictor, sample: Sample, keeps_blocks: bool = True) -> None:
         self.predictor, self.sample = predictor, sample
         self.total_weight = sample.total_weight
-        self._plans = list(plan_blocks(predictor, sample))
+        self._blocks = Blocks(predictor, sample, keeps_blocks)
         self._depth = predictor.steps.depth
         self._n_border = predictor.n_params - predictor.n_theta
-        self._cache: dict[int, Block] = {}
         columns = 1 + self._n_border + len(sample.covariates.interacting)
-        self._room = max(_CACHE_MULTIPLE * columns * len(sample), _CACHE_FLOOR) * keeps_blocks
-        self._threaded = len(self._plans) > 3 and len(sample) * (columns + 8) ** 2 > _THREADED_WORK
+        self._threaded = len(self._blocks) > 3 and len(sample) * (columns + 8) ** 2 > _THREADED_WORK
         self._latest: tuple[bytes, Evaluation] | None = None
 
     def with_ridge(self, ridge: Floats | None) -> Self:
@@ -74,7 +69,7 @@ class Likelihood:
         depth, size = self._depth, self._n_border
         lines = np.zeros((self.predictor.n_theta, 1 + depth + size))
         value, gradient, corner = 0.0, np.zeros(size), np.zeros((size, size))
-        parts = ordered_map(lambda i: self._sums(i, params), len(self._plans), self._threaded)
+        parts = ordered_map(lambda i: self._sums(i, params), len(self._blocks), self._threaded)
         for block_value, first, sums in parts:
             value += block_value
             lines[first : first + len(sums.of_theta)] -= sums.of_theta
@@ -82,14 +77,6 @@ class Likelihood:
             corner -= sums.corner
         curvature = BorderedBand(lines[:, 1 : 1 + depth].T, lines[:, 1 + depth :], corner)
         return Evaluation(value, np.concatenate([-lines[:, 0], gradient]), curvature)
-
-    def _block(self, index: int) -> Block:
-        block = self._cache.get(index)
-        if block is None:
-            block = build_block(self.predictor, self.sample, self._plans[index])
-            if block.n_values <= self._room:
-                self._cache[index], self._room = block, self._room - block.n_values
-        return block
 
     def _arguments(self, block: Block, params: Floats) -> Arguments:
         local, size = params[block.places], block.n_theta
@@ -113,7 +100,7 @@ class Likelihood:
         return Arguments(h, rise, by_h, by_rise)
 
     def arguments(self, params: Floats) -> Iterator[tuple[Block, Arguments]]:
-        for block in map(self._block, range(len(self._plans))):
+        for block in map(self._blocks.__getitem__, range(len(self._blocks))):
             yield block, self._arguments(block, params)
 
     def _linearise(self, block: Block, params: Floats) -> Linearised:
@@ -124,7 +111,7 @@ class Likelihood:
     def _sums(self, index: int, params: Floats) -> tuple[float, int, Sums]:
         """The value, the first θ that the block touches, and the sums with θ's as band lines."""
         np.setbufsize(256)  # for this call: the default buffer copies lines shorter than itself
-        block = self._block(index)
+        block = self._blocks[index]
         terms, by_h, by_rise = self._linearise(block, params)
         value = weighted_sum(terms.value, block.weights) + block.log_jacobian
         if (weights := block.weights) is not None:
@@ -134,15 +121,15 @@ class Likelihood:
         return value, firsts[0], Sums(lines_of_windows(of_theta, firsts, self._depth), *rest)
 
     def _each_block(self, params: Floats) -> Iterator[tuple[Block, Linearised]]:
-        for index in range(len(self._plans)):
+        for index in range(len(self._blocks)):
             with np.errstate(all="ignore"):
-                block = self._block(index)
+                block = self._blocks[index]
                 linearised = self._linearise(block, params)
             yield block, linearised
 
     @np.errstate(all="ignore")
     def _change(self, index: int, params: Floats, step: Floats) -> tuple[Ints, Floats]:
-        block = self._block(index)
+        block = self._blocks[index]
         by_h, by_rise, local = block.design, block.rise, step[block.places]
         if len(block.scale):
             by_h, by_rise = self._arguments(block, params)[2:]
@@ -154,7 +141,7 @@ class Likelihood:
 
     def _changes(self, params: Floats, step: Floats) -> Iterator[tuple[Ints, Floats]]:
         return ordered_map(
-            lambda i: self._change(i, params, step), len(self._plans), self._threaded
+            lambda i: self._change(i, params, step), len(self._blocks), self._threaded
         )
 
     def changes(self, params: Floats, step: Floats) -> Floats:

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from trams.core.arrays import Floats
-from trams.core.response import Intervals
+from trams.core.response import Intervals, Kind
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,21 @@ class Marginal:
         lower, upper = self.observed.lower, self.observed.upper
         if upper is lower:
             return lower, upper, self.weights
-        event = np.flatnonzero(np.isfinite(upper))
-        lower, upper = lower[event], upper[event]
-        weights = None if self.weights is None else self.weights[event]
-        return np.where(np.isfinite(lower), lower, upper), upper, weights
+        kinds = self.observed.by_kind
+        are_exact = kinds.keys() - {Kind.RIGHT} == {Kind.EXACT}
+        event = kinds[Kind.EXACT] if are_exact else np.flatnonzero(np.isfinite(upper))
+        upper, weights = upper[event], None if self.weights is None else self.weights[event]
+        if are_exact:
+            return upper, upper, weights
+        return np.where(np.isfinite(lower[event]), lower[event], upper), upper, weights
+
+    def thinned(self, size: int) -> "Marginal":
+        """Of about so many events."""
+        lower, upper, weights = self._events
+        rows = slice(None, None, max(1, len(lower) // size))
+        return Marginal(
+            Intervals(lower, upper).take(rows), None if weights is None else weights[rows]
+        )
 
     @cached_property
     def lowest(self) -> float:
@@ -70,7 +81,7 @@ class Marginal:
         else:
             values, which = np.unique(middle, return_inverse=True)
             counts = np.bincount(which, weights)
-        return values, (np.cumsum(counts) - counts / 2) / self.n_events
+        return values, (counts.cumsum() - counts / 2) / self.n_events
 
     @property
     def n_distinct(self) -> int:

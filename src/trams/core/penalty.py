@@ -74,14 +74,8 @@ class Roughness:
         band = self.steps.pull_back_band(*diagonals)
         return value, self.steps.pull_back(gradient, len(params)), band
 
-    def floored(self, params: Floats, data: Evaluation) -> Evaluation:
-        """The data's part, less the barrier."""
-        value, gradient, diagonal = self._barrier(self.steps.of(params))
-        return Evaluation(
-            data.value - value,
-            data.gradient - self.steps.pull_back(gradient, len(params)),
-            data.curvature.plus_band(self.steps.pull_back_band(diagonal)),
-        )
+    def barrier_at(self, params: Floats) -> float:
+        return self._barrier(self.steps.of(params))[0]
 
     @np.errstate(all="ignore")
     def taken_from(self, data: Evaluation, params: Floats) -> Evaluation:
@@ -125,18 +119,18 @@ def best_log2_strength(pilot: Roughness, params: Floats, data: Evaluation, free:
     The data enter through their quadratic expansion at the pilot fit, so no row is read. A mean,
     unlike a maximum, is finite and steady where the data say little.
     """
-    data, (value, gradient, band) = pilot.floored(params, data), pilot.at(params)
-    log_marginal = np.full(len(_STRENGTHS), -np.inf)
-    for index, ratio in enumerate(_STRENGTHS / pilot.strength):
-        factor = data.curvature.plus_band(ratio * band).factor(free)
-        if factor is not None:
-            pull = data.gradient - ratio * gradient
-            fit = float(pull @ factor.solve(pull)) / 2 - ratio * value
-            log_marginal[index] = fit + (pilot.rank * np.log(ratio) - factor.log_determinant()) / 2
+    whole, (value, gradient, band) = pilot.taken_from(data, params), pilot.at(params)
+    assert whole.steady is not None
+    ratios = _STRENGTHS / pilot.strength
+    pulls = whole.gradient - (ratios - 1)[:, None] * gradient
+    log_marginal = pilot.rank * np.log(ratios) / 2 - ratios * value
+    for index, ratio in enumerate(ratios.tolist()):
+        factor = whole.steady.plus_band((ratio - 1) * band).factor(free)
+        log_marginal[index] += -np.inf if factor is None else factor.log_integral(pulls[index])
     if not np.isfinite(log_marginal).any():
         return float(np.log2(pilot.strength))
     posterior = np.exp(log_marginal + _LOG_PRIOR - log_marginal.max())
-    return float(np.average(np.log2(_STRENGTHS), weights=posterior))
+    return float(np.log2(_STRENGTHS).dot(posterior) / posterior.sum())
 
 
 def effective_parameters(

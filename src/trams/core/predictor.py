@@ -142,6 +142,11 @@ class Predictor:
     def n_params(self) -> int:
         return self.n_theta + len(self.shift) + len(self.scale)
 
+    @property
+    def spreads(self) -> Floats:
+        """What turns the users' β and γ into these."""
+        return np.concatenate([self.shift.spread, self.scale.spread])
+
     @cached_property
     def constant(self) -> Floats:
         """The combination of the mixed interacting columns that comes closest to 1."""

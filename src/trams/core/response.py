@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 
 import numpy as np
 
@@ -32,18 +33,16 @@ class Intervals:
         lower = self.lower[rows]
         return Intervals(lower, lower if self.upper is self.lower else self.upper[rows])
 
-    def by_kind(self) -> Iterator[tuple[Kind, Ints]]:
+    @cached_property
+    def by_kind(self) -> dict[Kind, Ints]:
         """The rows of each kind that occurs. A row with two open bounds says nothing."""
-        has_lower, has_upper = np.isfinite(self.lower), np.isfinite(self.upper)
         exact = self.lower == self.upper
-        for kind, mask in (
-            (Kind.EXACT, exact),
-            (Kind.RIGHT, has_lower & ~has_upper),
-            (Kind.LEFT, has_upper & ~has_lower),
-            (Kind.INTERVAL, has_lower & has_upper & ~exact),
-        ):
-            if mask.any():
-                yield kind, np.flatnonzero(mask)
+        masks = {Kind.EXACT: exact}
+        if np.count_nonzero(exact) < len(exact):
+            has_lower, has_upper = np.isfinite(self.lower), np.isfinite(self.upper)
+            masks[Kind.RIGHT], masks[Kind.LEFT] = has_lower > has_upper, has_upper > has_lower
+            masks[Kind.INTERVAL] = (has_lower & has_upper) > exact
+        return {kind: mask.nonzero()[0] for kind, mask in masks.items() if np.count_nonzero(mask)}
 
 
 @dataclass(frozen=True)
@@ -72,5 +71,5 @@ class Response:
         """
         for bounds, sign in ((self.observed, 1.0), (self.truncation, -1.0)):
             if bounds is not None:
-                for kind, rows in bounds.by_kind():
+                for kind, rows in bounds.by_kind.items():
                     yield kind, rows, bounds, sign

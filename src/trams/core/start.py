@@ -11,7 +11,7 @@ from trams.core.marginal import Marginal
 from trams.core.predictor import Predictor, Sample
 from trams.core.quadratic_program import STIFFNESS, solve_quadratic_program
 
-_ROWS_FOR_A_START = 4000
+_ROWS_FOR_A_START = 2000
 _CHECKPOINTS = np.linspace(0.1, 0.9, 9)
 
 
@@ -21,60 +21,77 @@ def marginal_start(predictor: Predictor, sample: Sample, marginal: Marginal) -> 
     basis, link = predictor.basis, predictor.link
     # Cauchy quantiles explode at the ends, where logistic ones make a calmer start.
     calm = LINKS["logit"] if link.name == "cauchit" else link
-    h = calm.inverse_log_sf(_life_table(basis.axis.inverse(basis.anchors), sample))
-    h += np.linspace(-0.5, 0.5, len(h)) * max(1 - float(np.ptp(h)), 1e-3)
+    table = _LifeTable(sample, max(_ROWS_FOR_A_START, 20 * basis.size))
+    h = calm.inverse_log_sf(table.log_survival(basis.axis.inverse(basis.anchors)))
+    ramp = np.arange(len(h)) / max(len(h) - 1, 1) - 0.5
+    h += ramp * max(1 - float(h[-1] - h[0]), 1e-3)
     theta = basis.through(h)
     if isinstance(basis, PiecewiseBasis):
+        reached = theta[[0, -1]]  # a spline's outer knots are the data's ends
         if basis.is_dense:
-            theta = _recalibrated(basis, theta, calm, sample, marginal)
+            theta, reached = _recalibrated(basis, theta, calm, table, marginal)
         # Rows far outside the support must not start where exp(h) is astronomical.
-        ends = basis.axis.forward(np.array([marginal.lowest, marginal.highest]))
-        reached = basis.evaluate(ends, theta[None], np.zeros(1, np.intp))[0]
         tail = np.array([-np.log(10.0 * len(sample))])
-        allowed = np.r_[calm.inverse_log_cdf(tail) - 1, calm.inverse_log_sf(tail) + 1]
+        allowed = np.concatenate([calm.inverse_log_cdf(tail) - 1, calm.inverse_log_sf(tail) + 1])
         theta = theta / max(1.0, *(reached / allowed))
     if sample.covariates.offset is not None:
         mean = predictor.sign * np.average(sample.covariates.offset, weights=sample.weights)
         theta = theta - basis.through(np.full(len(h), mean))
     params = np.zeros(predictor.n_params)
-    predictor.split(params)[0][...] = np.outer(theta, predictor.constant)
+    predictor.split(params)[0][...] = theta[:, None] * predictor.constant
     return params
 
 
 def _recalibrated(
-    basis: PiecewiseBasis, theta: Floats, link: Link, sample: Sample, marginal: Marginal
-) -> Floats:
-    """One polynomial follows its coefficients loosely, so move it to where the events are."""
-    y = marginal.quantile(_CHECKPOINTS)
-    wanted = link.inverse_log_sf(_life_table(y, sample))
-    reached = basis.evaluate(basis.axis.forward(y), theta[None], np.zeros(1, np.intp))[0]
-    stretch = np.ptp(wanted) / np.ptp(reached)
+    basis: PiecewiseBasis, theta: Floats, link: Link, table: "_LifeTable", marginal: Marginal
+) -> tuple[Floats, Floats]:
+    """One polynomial follows its coefficients loosely, so move it to where the events are.
+
+    Also gives h at the data's ends.
+    """
+    y = marginal.thinned(_ROWS_FOR_A_START).quantile(_CHECKPOINTS)
+    wanted = link.inverse_log_sf(table.log_survival(y))
+    t = basis.axis.forward(np.concatenate([y, [marginal.lowest, marginal.highest]]))
+    h = theta.dot(basis.design(t, 0, basis.size)[0])
+    reached, ends = h[:-2], h[-2:]
+    stretch = (wanted[-1] - wanted[0]) / (reached[-1] - reached[0])
     if not 0.1 < stretch < 10:
-        return theta
-    return stretch * theta + basis.through(np.full(basis.size, (wanted - stretch * reached).mean()))
+        return theta, ends
+    level = (wanted - stretch * reached).sum() / len(y)
+    return stretch * theta + basis.through(np.full(basis.size, level)), stretch * ends + level
 
 
-def _life_table(edges: Floats, sample: Sample) -> Floats:
-    """The actuarial estimate of log survival at the edges, from some of the rows."""
-    rows = slice(None, None, max(1, len(sample) // max(_ROWS_FOR_A_START, 20 * len(edges))))
-    response = sample.response.take(rows)
-    weights = np.ones(len(response)) if sample.weights is None else sample.weights[rows]
+class _LifeTable:
+    """The actuarial estimate, from about so many of the rows."""
 
-    def per_bin(y: Floats, weights: Floats) -> Floats:
-        return np.bincount(np.searchsorted(edges, y), weights, len(edges) + 1).astype(float)
+    def __init__(self, sample: Sample, size: int) -> None:
+        rows = slice(None, None, max(1, len(sample) // size))
+        observed, truncation = sample.response.observed.take(rows), sample.response.truncation
+        lower, upper = observed.lower, observed.upper
+        weights = np.ones(len(lower)) if sample.weights is None else sample.weights[rows]
+        self._last_seen, self._events = upper, weights
+        self._leaving = 0 * weights
+        if upper is not lower:
+            ended = np.isfinite(upper)
+            middle = np.where(np.isfinite(lower), (lower + upper) / 2, upper)
+            self._last_seen = np.where(ended, middle, np.nextafter(lower, np.inf))
+            self._events, self._leaving = weights * ended, weights * ~ended
+        if truncation is not None:
+            entry = truncation.lower[rows]
+            self._last_seen = np.concatenate([self._last_seen, entry])
+            self._events = np.concatenate([self._events, 0 * weights])
+            self._leaving = np.concatenate([self._leaving, -weights * np.isfinite(entry)])
+        # A fraction of a row in every bin keeps the estimate falling and positive.
+        self._extra = 0.3 * weights.sum() / len(weights)
 
-    lower, upper = response.observed.lower, response.observed.upper
-    ended = np.isfinite(upper)
-    middle = np.where(np.isfinite(lower), (lower + upper) / 2, upper)
-    last_seen = np.where(ended, middle, np.nextafter(lower, np.inf))
-    events, leaving = per_bin(last_seen, weights * ended), per_bin(last_seen, weights * ~ended)
-    if response.truncation is not None:
-        entry = response.truncation.lower
-        leaving -= per_bin(entry, weights * np.isfinite(entry))
-    at_risk = np.cumsum((events + leaving)[::-1])[::-1] - leaving / 2
-    # A fraction of a row in every bin keeps the estimate falling and positive.
-    extra = 0.3 * weights.mean()
-    return np.cumsum(np.log1p(-(events + extra) / (np.maximum(at_risk, events) + 2 * extra)))[:-1]
+    def log_survival(self, edges: Floats) -> Floats:
+        bins, size, extra = edges.searchsorted(self._last_seen), len(edges) + 1, self._extra
+        events, leaving = (
+            np.bincount(bins, self._events, size),
+            np.bincount(bins, self._leaving, size),
+        )
+        at_risk = (events + leaving)[::-1].cumsum()[::-1] - leaving / 2
+        return np.log1p(-(events + extra) / (np.maximum(at_risk, events) + 2 * extra)).cumsum()[:-1]
 
 
 def opened(predictor: Predictor, params: Floats, free: Bools) -> Floats:

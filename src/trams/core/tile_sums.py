@@ -70,18 +70,26 @@ def _chained(
     return lines
 
 
+def _sums(by_argument: Floats, lines: Floats, n_theta: int, n_tiles: int) -> Sums:
+    if n_tiles == 1:
+        whole = np.dot(by_argument, lines.T)
+        return Sums(whole[None, :n_theta], whole[n_theta:, 0], whole[n_theta:, 1 + n_theta :])
+    of_theta, rest = _products(by_argument[:n_theta], lines, n_tiles), by_argument[n_theta:]
+    return Sums(of_theta, np.dot(rest, lines[0]), np.dot(rest, lines[1 + n_theta :].T))
+
+
 def summed(linearised: Linearised, scale: Floats, n_theta: int, n_tiles: int = 1) -> Sums:
     """From weighted terms. `scale` holds the scale's columns."""
     terms, by_h, by_rise = linearised
     lines = _chained(terms.d_h, terms.d_hh, by_h, terms.d_hr, by_rise)
-    of_theta, rest = _products(by_h[:n_theta], lines, n_tiles), by_h[n_theta:]
-    gradient, corner = np.dot(rest, terms.d_h), np.dot(rest, lines[1 + n_theta :].T)
+    of_theta, gradient, corner = _sums(by_h, lines, n_theta, n_tiles)
     if by_rise is not None:
         lines = _chained(terms.d_r, terms.d_rr, by_rise, terms.d_hr, by_h)
-        of_theta[:, :, : len(lines)] += _products(by_rise[:n_theta], lines, n_tiles)
-        if len(rest := by_rise[n_theta:]):
-            gradient += np.dot(rest, terms.d_r)
-            corner += np.dot(rest, lines[1 + n_theta :].T)
+        own = _sums(by_rise, lines, n_theta, n_tiles)
+        of_theta[:, :, : len(lines)] += own.of_theta
+        if len(by_rise) > n_theta:
+            gradient += own.gradient
+            corner += own.corner
     if len(scale):
         # h is not linear in γ: differentiating a score for θ or γ by γ multiplies it by z / 2.
         scores, gamma = row_scores(*linearised), slice(-len(scale), None)

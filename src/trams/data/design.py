@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -133,7 +133,7 @@ class Design:
             for index, reduced in product
         ]
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [
             ":".join(parts) or "Intercept"

@@ -31,8 +31,8 @@ class Information:
 
     def solved(self, combinations: Floats) -> Floats:
         """The inverse times the combinations, which may stop short of the last parameters."""
-        lacking = len(self.free) - combinations.shape[1]
-        return self.factor.solve(np.pad(combinations.T, ((0, lacking), (0, 0))))
+        lacking = np.zeros((len(self.free) - combinations.shape[1], len(combinations)))
+        return self.factor.solve(np.concatenate([combinations.T, lacking]))
 
     def covariance(self, combinations: Floats) -> Floats:
         """The covariance of `combinations @ params`."""
@@ -59,14 +59,9 @@ class Information:
 
 def curvature_at(result: Estimate, free: Bools) -> BorderedBand:
     """Minus the objective's Hessian, with a penalty in its Gauss-Newton form."""
-    solution = result.solution
-    data = result.likelihood(solution.evaluated)
-    if result.penalty is None:
-        return data.curvature
-    band = result.penalty.at(solution.params)[2]
-    curvature = result.penalty.floored(solution.params, data).curvature.plus_band(band)
+    last = result.solution.last
     # Under truncation, only the whole need be concave.
-    return solution.last.curvature if curvature.factor(free) is None else curvature
+    return last.steady if last.steady and last.steady.factor(free) else last.curvature
 
 
 def information_at(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import scipy.sparse
 
 from trams.core.arrays import Bools, Floats, Ints
 from trams.core.errors import InputError, quoted
+from trams.core.threads import ordered_map
 
 _CHUNK = 8192
 _DEPENDENT = 1e-11  # the share of a column's variance that the earlier ones leave unexplained
@@ -36,19 +38,22 @@ class Sums(NamedTuple):
     ) -> "Sums":
         size = len(columns)
         sums, squares = np.zeros((n_strata, size)), np.zeros((size, size))
-        buffer = np.empty((size, min(n, _CHUNK)))
-        for start in range(0, n * bool(size), _CHUNK):
-            rows = slice(start, start + _CHUNK)
-            chunk = buffer[:, : min(_CHUNK, n - start)]
+
+        @np.errstate(over="ignore", invalid="ignore")
+        def of_chunk(index: int) -> tuple[Floats, Floats]:
+            rows = slice(index * _CHUNK, min((index + 1) * _CHUNK, n))
+            chunk = np.empty((size, rows.stop - rows.start))
             for line, column, value in zip(chunk, columns, origin, strict=True):
                 np.subtract(column[rows], value, out=line)
             weighted = chunk if weights is None else chunk * weights[rows]
-            squares += weighted @ chunk.T
-            sums += (
-                weighted.sum(axis=1)
-                if stratum is None
-                else _members(stratum[rows], n_strata) @ weighted.T
-            )
+            if stratum is None:
+                return weighted.sum(axis=1), np.dot(weighted, chunk.T)
+            return _members(stratum[rows], n_strata) @ weighted.T, np.dot(weighted, chunk.T)
+
+        n_chunks = -(-n // _CHUNK) * bool(size)
+        for own_sums, own_squares in ordered_map(of_chunk, n_chunks, threaded=n_chunks > 3):
+            sums += own_sums
+            squares += own_squares
         if stratum is None:
             return cls(np.array([n if weights is None else weights.sum()], float), sums, squares)
         return cls(np.bincount(stratum, weights, n_strata) * 1.0, sums, squares)
@@ -84,16 +89,16 @@ class Moments:
     def take(self, columns: Ints) -> "Moments":
         return Moments(
             self.mean[columns],
-            self.covariance[columns][:, columns],
-            self.within[columns][:, columns],
+            self.covariance[columns[:, None], columns],
+            self.within[columns[:, None], columns],
         )
 
-    @property
+    @cached_property
     def spread(self) -> Floats:
         """Standard deviations, with 1 for a constant column."""
         return np.where(self.is_constant, 1.0, np.sqrt(np.abs(self.covariance.diagonal())))
 
-    @property
+    @cached_property
     def is_constant(self) -> Bools:
         return np.sqrt(np.abs(self.covariance.diagonal())) <= 1e-15 * np.abs(self.mean)
 
@@ -110,7 +115,7 @@ def check_independent(
 
     `centred` says that the model has an intercept, or one for each stratum.
     """
-    names, block = list(compress(names, checked)), np.ix_(checked, checked)
+    names = list(compress(names, checked))
     huge = ~np.isfinite(moments.covariance.diagonal()[checked])
     if huge.any():
         raise InputError(f"{names[huge.argmax()]!r} is too large to compute with. Rescale it.")
@@ -122,8 +127,8 @@ def check_independent(
             f"{quoted(found)} is constant in the rows used, so its effect cannot be estimated. "
             "Remove it; in an interaction, this means a combination of levels with no rows."
         )
-    gram = moments.within[block] + (0.0 if centred else np.outer(mean, mean))
-    gram = gram / np.outer(spread, spread)
+    gram = moments.within[checked][:, checked] + (0.0 if centred else np.outer(mean, mean))
+    gram = gram / (spread[:, None] * spread)
     factor, failed = scipy.linalg.lapack.dpotrf(gram, lower=1) if names else (gram, 0)
     small = np.flatnonzero(factor.diagonal()[: failed - 1 if failed else None] ** 2 < _DEPENDENT)
     if small.size or failed:

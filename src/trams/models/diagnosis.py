@@ -146,11 +146,9 @@ def check_identified(
     if not free.any():
         return
     root = information.factor.corner
-    values, vectors = scipy.linalg.eigh(
-        (root @ root.T)[np.ix_(free, free)], gram, check_finite=False
-    )
-    if values[0] * (1 + fitted.params @ fitted.params) < _NO_INFORMATION:
-        weight = np.abs(vectors[:, 0])
+    own, least = root[free].dot(root[free].T), _NO_INFORMATION / (1 + fitted.params @ fitted.params)
+    if scipy.linalg.lapack.dpotrf(own - least * gram)[1]:  # some eigenvalue is below the least
+        weight = np.abs(scipy.linalg.eigh(own, gram)[1][:, 0])
         names = [
             fitted.names[n_theta + i] for i in np.flatnonzero(free)[weight > 0.05 * weight.max()]
         ]

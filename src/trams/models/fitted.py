@@ -141,7 +141,7 @@ class Fitted:
     @property
     def spreads(self) -> Floats:
         """What turns the coefficients into the solver's."""
-        return np.r_[self.predictor.shift.spread, self.predictor.scale.spread]
+        return self.predictor.spreads
 
     @property
     def shift_part(self) -> slice:

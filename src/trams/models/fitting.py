@@ -101,10 +101,10 @@ def fit_in(scope: Scope, formula: Formula) -> tuple[Fitted, Floats]:
     free = solver_order(predictor, held.free)
     start = made_feasible(predictor, start, free)
     smoothing = spec.smoothing if isinstance(basis, SplineBasis) else 0.0
-    spreads = np.r_[np.ones(n_theta), predictor.shift.spread, predictor.scale.spread]
+    spreads = np.concatenate([np.ones(n_theta), predictor.spreads])
     ridge = Ridge([own for own in curves if own.size], spreads)
-    groupings = [design.grouping(table, weights) for design in designs]
-    sample = replace(sample, covariates=replace(sample.covariates, groupings=groupings))
+    if groupings := [design.grouping(table, weights) for design in designs]:
+        sample = replace(sample, covariates=replace(sample.covariates, groupings=groupings))
     result = scope.estimate(encoding, predictor, sample, start, free, smoothing, ridge.first)
     described = spec, formula.response, outcome.label, outcome.kind, domain, encoder, coordinates
     fitted = Fitted(*described, result.solution.params, held.free, None)
@@ -157,8 +157,7 @@ def _holding(
 ) -> tuple[Coordinates, Floats]:
     """Coordinates in which the fixed parameters are fixed, and a start that has their values."""
     predictor, n_theta = coordinates.predictor, coordinates.predictor.n_theta
-    spreads = np.r_[predictor.shift.spread, predictor.scale.spread]
-    start[n_theta:] = held.values[n_theta:] * spreads
+    start[n_theta:] = held.values[n_theta:] * predictor.spreads
     if spec.slope is not None:
         assert isinstance(predictor.basis, LinearBasis)
         theta = predictor.split(start)[0]
@@ -187,9 +186,8 @@ def evidence_at(
     free, ridge = information.free, result.likelihood.ridge
     penalty, df = 0.0, float(free.sum())
     if result.penalty is not None:
-        data = result.likelihood(solution.evaluated)
         penalty, _, band = result.penalty.at(solution.params)
-        penalty += data.value - result.penalty.floored(solution.params, data).value
+        penalty += result.penalty.barrier_at(solution.params)
         # Where truncation bends the likelihood the wrong way, the trace falls below any sense.
         least = df - min(result.penalty.rank, free[: fitted.predictor.n_theta].sum())
         df = max(effective_parameters(information.matrix, band, free)[0], float(least))

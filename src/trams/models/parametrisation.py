@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy.linalg
 
 from trams.core.arrays import Bools, Floats
 from trams.core.bases import Basis, LinearBasis
@@ -45,6 +44,8 @@ class Held:
 def _constant(encoder: Encoder) -> Floats:
     """The combination of the interacting columns that is 1."""
     points = encoder.interacting.points
+    if not encoder.interacting.design.factors:
+        return np.ones(1)
     ones = (points == 1).all(axis=0)
     if ones.any() or (points.sum(axis=1) == 1).all():
         return ones * 1.0 if ones.any() else np.ones(points.shape[1])
@@ -100,18 +101,21 @@ def scaled_coordinates(
         if keep and dense
     ]
 
-    standardisers, grams = [], []
-    places = np.arange(len(own) * dense, len(every.mean))
-    frees, columns_of = (np.split(v, [len(places) - n_scale]) for v in (free[n_theta:], places))
-    parts = zip(columns_of, (encoder.shift, encoder.scale), frees, strict=True)
-    for columns, design, part_free in parts:
-        moments = every.take(np.r_[leading, columns])
-        checked = np.r_[np.ones(len(leading), bool), part_free]
+    standardisers, first = [], len(own) * dense
+    gram, end = np.zeros((np.count_nonzero(free[n_theta:]),) * 2), 0
+    places, n_shift = np.arange(first, len(every.mean)), len(every.mean) - first - n_scale
+    for part, design in ((slice(n_shift), encoder.shift), (slice(n_shift, None), encoder.scale)):
+        if design is encoder.scale and not n_scale:
+            standardisers.append(Standardiser.identity(0))
+            continue
+        moments = every.take(np.concatenate([leading, places[part]]))
+        checked = np.concatenate([np.ones(len(leading), bool), free[n_theta:][part]])
         has_intercept = (
             design is encoder.scale or bool(free[:n_theta].any()) or bool(n_scale and spec.center)
         )
-        gram = check_independent(moments, leading_names + design.names, checked, has_intercept)
-        grams.append(gram[len(leading) :, len(leading) :])
+        found = check_independent(moments, leading_names + design.names, checked, has_intercept)
+        begin, end = end, end + len(found) - len(leading)
+        gram[begin:end, begin:end] = found[len(leading) :, len(leading) :]
         standardisers.append(
             Standardiser(moments.mean[len(leading) :], moments.spread[len(leading) :])
         )
@@ -131,8 +135,8 @@ def scaled_coordinates(
     else:
         one = np.ones((1, 1))
         predictor = Predictor(spec.link, basis, spec.sign, len(points), one, one, shift, scale)
-        by_column = np.linalg.inv(points.T)
-    return Coordinates(predictor, by_column, constant), scipy.linalg.block_diag(*grams)
+        by_column = one if len(points) == 1 else np.linalg.inv(points.T)
+    return Coordinates(predictor, by_column, constant), gram
 
 
 def _whitening(mean: Floats, covariance: Floats, own: Bools, constant: Floats) -> Floats:

@@ -88,7 +88,7 @@ def working_weights(weights: Floats | None, weight_type: str | None) -> Floats |
 def count_rows(response: Response, domain: Domain, rows: Rows) -> Counter[str]:
     counts = Counter(used=len(response))
     if not domain.is_discrete:
-        counts.update({kind.value: len(found) for kind, found in response.observed.by_kind()})
+        counts.update({kind.value: len(found) for kind, found in response.observed.by_kind.items()})
         counts["uninformative"] = 2 * len(response) - counts.total()
     if response.truncation is not None:
         counts["left-truncated"] = int(np.isfinite(response.truncation.lower).sum())

@@ -1,0 +1,107 @@
+"""Rows cut into cache-sized blocks of one kind, each row dense over only the θ that it touches.
+
+A block is a run of equally long *tiles*. A tile's rows share a window of θ, so that one stacked
+product serves many knots, strata or cut-points. A short tile repeats its last row at no weight.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from trams.core.arrays import Floats, Ints
+from trams.core.bases import Basis
+from trams.core.predictor import Predictor, Sample
+from trams.core.response import Intervals, Kind
+
+_BLOCK_ROWS = 8192
+_LONGEST_TILE = 128
+# Of the calls that any block or tile needs, in multiplications.
+_BLOCK_COST, _TILE_COST = 5e5, 8e3
+
+
+@dataclass(frozen=True)
+class BlockPlan:
+    kind: Kind
+    bounds: Intervals  # of all rows
+    sign: float
+    rows: Ints
+    width: int  # of the windows, in basis functions
+    firsts: Ints  # where each tile's window starts, counting basis functions across strata
+    sizes: Ints | None  # how many of the rows each tile has; None for a single tile
+
+
+def plan_blocks(predictor: Predictor, sample: Sample) -> Iterator[BlockPlan]:
+    basis, stratum = predictor.basis, sample.covariates.stratum
+    for kind, rows, bounds, sign in sample.response.terms():
+        for own, first, width in _windows(predictor, kind, bounds, rows):
+            if stratum is not None:
+                first = first + stratum[own] * basis.size
+            row_cost = _row_cost(predictor, width)
+            for part in _cut(own, first, row_cost):
+                yield BlockPlan(kind, bounds, sign, part[0], width, *part[1:])
+
+
+def _row_cost(predictor: Predictor, width: int | Ints) -> float | Floats:
+    return (width * float(len(predictor.mixing)) + len(predictor.shift) + 8) ** 2
+
+
+def _windows(
+    predictor: Predictor, kind: Kind, bounds: Intervals, rows: Ints
+) -> Iterator[tuple[Ints, Ints | int, int]]:
+    """Rows, where their windows start, and the windows' width. A few wide rows are set apart."""
+    basis = predictor.basis
+    if basis.is_dense:
+        yield rows, 0, basis.size
+        return
+    first, stop = _span(basis, kind, bounds, rows)
+    widths = stop - first
+    narrow = widest = int(widths.max())
+    if widths.min() < widest:
+        within, costs = np.bincount(widths).cumsum(), _row_cost(predictor, np.arange(widest + 1))
+        gain = within * (costs[-1] - costs)  # type: ignore[index]
+        narrow = int(gain.argmax()) if gain.max() > _BLOCK_COST else widest
+    if narrow < widest:
+        wide = widths > narrow
+        yield rows[wide], np.minimum(first[wide], basis.size - widest), widest
+        rows, first = rows[~wide], first[~wide]
+    yield rows, np.minimum(first, basis.size - narrow), narrow
+
+
+def _span(basis: Basis, kind: Kind, bounds: Intervals, rows: Ints) -> tuple[Ints, Ints]:
+    bound = bounds.upper if kind is Kind.LEFT else bounds.lower
+    first, stop = basis.span(basis.axis.forward(bound[rows]))
+    if kind is Kind.INTERVAL:
+        top_first, top_stop = basis.span(basis.axis.forward(bounds.upper[rows]))
+        first, stop = np.minimum(first, top_first), np.maximum(stop, top_stop)
+    return first, stop
+
+
+def _cut(
+    rows: Ints, first: Ints | int, row_cost: float | Floats
+) -> Iterator[tuple[Ints, Ints, Ints | None]]:
+    """Each block's rows, and its tiles' first basis functions and sizes."""
+    counts = np.array([len(rows)]) if isinstance(first, int) else np.bincount(first)
+    firsts = counts.nonzero()[0]
+    if len(firsts) == 1:
+        size = _even_size(len(rows), _BLOCK_ROWS)
+        yield from ((rows[i : i + size], firsts, None) for i in range(0, len(rows), size))
+        return
+    # NumPy sorts 16-bit keys in linear time.
+    key = np.asarray(first, np.int16 if len(counts) < 2**15 else np.int32)
+    rows, counts, mean = rows[key.argsort(kind="stable")], counts[firsts], len(rows) / len(firsts)
+    # Longer tiles need fewer calls, but more filling.
+    length = math.ceil(min(math.sqrt(2 * mean * _TILE_COST / row_cost), mean, _LONGEST_TILE))
+    n_tiles = (counts + length - 1) // length
+    firsts, sizes = firsts.repeat(n_tiles), np.full(n_tiles.sum(), length)
+    sizes[n_tiles.cumsum() - 1] = counts - length * (n_tiles - 1)
+    size, begin = _even_size(len(sizes), _BLOCK_ROWS // length), 0
+    for tiles in (slice(i, i + size) for i in range(0, len(sizes), size)):
+        end = begin + int(sizes[tiles].sum())
+        yield rows[begin:end], firsts[tiles], sizes[tiles]
+        begin = end
+
+
+def _even_size(total: int, most: int) -> int:
+    return math.ceil(total / math.ceil(total / most))
