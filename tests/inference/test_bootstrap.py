@@ -74,7 +74,8 @@ def test_drawn_responses_are_censored_like_the_real_ones(cox):
     simulator = Simulator(model.predict_distribution(rows.table), real)
     drawn = simulator.draw(np.random.default_rng(0))
     counts = [
-        {k: len(own) for k, own in r.observed.by_kind() if len(own) > 30} for r in (real, drawn)
+        {k: len(own) for k, own in r.observed.by_kind.items() if len(own) > 30}
+        for r in (real, drawn)
     ]
     assert counts[1] == pytest.approx(counts[0], rel=0.2)
     assert drawn.observed.lower.max() <= real.observed.lower.max()

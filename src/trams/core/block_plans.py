@@ -15,10 +15,12 @@ from trams.core.bases import Basis
 from trams.core.predictor import Predictor, Sample
 from trams.core.response import Intervals, Kind
 
-_BLOCK_ROWS = 8192
+# Short blocks stay in the cache. Threads need long ones, to seldom wait for the interpreter's lock.
+_SHORT, _LONG, _LONG_VALUES = 4096, 20_000, 500_000
+THREADED_ROWS = 24_000
 _LONGEST_TILE = 128
 # Of the calls that any block or tile needs, in multiplications.
-_BLOCK_COST, _TILE_COST = 5e5, 8e3
+_BLOCK_COST, _TILE_COST = 5e5, 4e3
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,10 @@ def plan_blocks(predictor: Predictor, sample: Sample) -> Iterator[BlockPlan]:
         for own, first, width in _windows(predictor, kind, bounds, rows):
             if stratum is not None:
                 first = first + stratum[own] * basis.size
-            row_cost = _row_cost(predictor, width)
-            for part in _cut(own, first, row_cost):
+            row_cost, most = _row_cost(predictor, width), _SHORT
+            if len(sample) >= THREADED_ROWS:
+                most = max(_SHORT, min(int(_LONG_VALUES / math.sqrt(row_cost)), _LONG))
+            for part in _cut(own, first, row_cost, most):
                 yield BlockPlan(kind, bounds, sign, part[0], width, *part[1:])
 
 
@@ -79,13 +83,13 @@ def _span(basis: Basis, kind: Kind, bounds: Intervals, rows: Ints) -> tuple[Ints
 
 
 def _cut(
-    rows: Ints, first: Ints | int, row_cost: float | Floats
+    rows: Ints, first: Ints | int, row_cost: float | Floats, most_rows: int
 ) -> Iterator[tuple[Ints, Ints, Ints | None]]:
     """Each block's rows, and its tiles' first basis functions and sizes."""
     counts = np.array([len(rows)]) if isinstance(first, int) else np.bincount(first)
     firsts = counts.nonzero()[0]
     if len(firsts) == 1:
-        size = _even_size(len(rows), _BLOCK_ROWS)
+        size = _even_size(len(rows), most_rows)
         yield from ((rows[i : i + size], firsts, None) for i in range(0, len(rows), size))
         return
     # NumPy sorts 16-bit keys in linear time.
@@ -96,7 +100,7 @@ def _cut(
     n_tiles = (counts + length - 1) // length
     firsts, sizes = firsts.repeat(n_tiles), np.full(n_tiles.sum(), length)
     sizes[n_tiles.cumsum() - 1] = counts - length * (n_tiles - 1)
-    size, begin = _even_size(len(sizes), _BLOCK_ROWS // length), 0
+    size, begin = _even_size(len(sizes), most_rows // length), 0
     for tiles in (slice(i, i + size) for i in range(0, len(sizes), size)):
         end = begin + int(sizes[tiles].sum())
         yield rows[begin:end], firsts[tiles], sizes[tiles]

@@ -16,11 +16,12 @@ _SUBSAMPLE_FROM = 30_000  # rows
 _SUBSAMPLE_SHARE = 12
 _TAIL = 0.005
 _RUN = 8
-_EXPANDED_FROM = 4_000  # rows
+_EXPANSION_GAIN = 1.0
+_EXPANDED_FROM = 10_000  # rows
 _SUBSAMPLE_ITERATIONS = 15
 _ROUGH_TOLERANCE = 1e-5
 _PILOT_TOLERANCE = 1e-7
-_PILOT_GAIN = 0.03
+_LOOSE_TOLERANCE, _LOOSE_GAIN = 5e-4, 0.5
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def settle(
 
 def _pilot_tolerances(likelihood: Likelihood) -> Iterator[tuple[float, float]]:
     """Ever finer ones, each with the octaves by which it may leave the strength wrong."""
-    loose = _PILOT_GAIN / likelihood.total_weight
+    loose = min(_LOOSE_TOLERANCE, _LOOSE_GAIN / likelihood.total_weight)
     # Truncation makes plateaus, where a small gain does not mean that the optimum is near.
     if loose > _PILOT_TOLERANCE and likelihood.sample.response.truncation is None:
         yield loose, 0.1
@@ -117,7 +118,8 @@ class _Expansion:
 def _by_expansion(likelihood: Likelihood, start: Floats, free: Bools, penalty: Roughness) -> Floats:
     """A new strength moves the tails in many short steps, for which the rows matter little."""
     objective = Penalised(_Expansion(start, likelihood(start), likelihood.total_weight), penalty)
-    found = maximise(objective, start, penalty.steps, free, max_iter=12, tolerance=1e-9)
+    tolerance = _EXPANSION_GAIN / likelihood.total_weight
+    found = maximise(objective, start, penalty.steps, free, max_iter=12, tolerance=tolerance)
     return found.params if found.convergence.converged else start
 
 

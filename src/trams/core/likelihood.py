@@ -2,13 +2,14 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import scipy.sparse
 
 from trams.core.arrays import Floats, Ints
 from trams.core.banded import BorderedBand, lines_of_windows
+from trams.core.block_plans import THREADED_ROWS
 from trams.core.blocks import Block, Blocks, weighted_sum
 from trams.core.newton import Evaluation
 from trams.core.predictor import Predictor, Sample
@@ -17,7 +18,10 @@ from trams.core.row_likelihood import RowTerms, row_terms
 from trams.core.threads import ordered_map
 from trams.core.tile_sums import Linearised, Sums, combined, row_scores, summed
 
-_THREADED_WORK = 2e7  # multiplications in a pass
+# Multiplications in a pass: below the first BLAS starts no threads, and from the second we do.
+_SMALL_WORK, _THREADED_WORK = 4e5, 1e8
+
+T = TypeVar("T")
 
 
 class Arguments(NamedTuple):
@@ -41,7 +45,7 @@ class Likelihood:
         self._depth = predictor.steps.depth
         self._n_border = predictor.n_params - predictor.n_theta
         columns = 1 + self._n_border + len(sample.covariates.interacting)
-        self._threaded = len(self._blocks) > 3 and len(sample) * (columns + 8) ** 2 > _THREADED_WORK
+        self._work = len(sample) * (columns + 8) ** 2
         self._latest: tuple[bytes, Evaluation] | None = None
 
     def with_ridge(self, ridge: Floats | None) -> Self:
@@ -65,11 +69,18 @@ class Likelihood:
         value, gradient = data.value - float(ridge @ params**2) / 2, data.gradient - ridge * params
         return Evaluation(value, gradient, data.curvature.plus_diagonal(ridge))
 
+    def _map(self, function: Callable[[int], T]) -> Iterator[T]:
+        if self._work < _SMALL_WORK:
+            return map(function, range(len(self._blocks)))
+        threaded = len(self.sample) >= THREADED_ROWS or self._work > _THREADED_WORK
+        return ordered_map(function, len(self._blocks), threaded)
+
+    @np.errstate(all="ignore")
     def _evaluate(self, params: Floats) -> Evaluation:
         depth, size = self._depth, self._n_border
         lines = np.zeros((self.predictor.n_theta, 1 + depth + size))
         value, gradient, corner = 0.0, np.zeros(size), np.zeros((size, size))
-        parts = ordered_map(lambda i: self._sums(i, params), len(self._blocks), self._threaded)
+        parts = self._map(lambda i: self._sums(i, params))
         for block_value, first, sums in parts:
             value += block_value
             lines[first : first + len(sums.of_theta)] -= sums.of_theta
@@ -140,9 +151,7 @@ class Likelihood:
         return block.rows, np.maximum(np.abs(moved), np.abs(at_top))
 
     def _changes(self, params: Floats, step: Floats) -> Iterator[tuple[Ints, Floats]]:
-        return ordered_map(
-            lambda i: self._change(i, params, step), len(self._blocks), self._threaded
-        )
+        return self._map(lambda i: self._change(i, params, step))
 
     def changes(self, params: Floats, step: Floats) -> Floats:
         """For each row, the most that `step` moves h at any of its bounds, to first order."""

@@ -96,9 +96,7 @@ class Logit(Link):
 
     def log_pdf_derivatives(self, z: Array) -> tuple[Array, Array]:
         xp = namespace(z)
-        odds = xp.exp(-xp.abs(z))
-        share = 1 / (1 + odds)
-        return xp.copysign((1 - odds) * share, -z), -2 * odds * share * share
+        return xp.tanh(-0.5 * z), -1 / (1 + xp.cosh(z))
 
     def log_sf(self, z: Array) -> Array:
         xp = namespace(z)

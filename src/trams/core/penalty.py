@@ -17,6 +17,7 @@ from trams.core.newton import Evaluation, Objective
 PILOT_STRENGTH = 4.0
 _STRENGTHS = PILOT_STRENGTH * 2.0 ** np.arange(-4, 8)
 _LOG_PRIOR = -0.2 * np.log(_STRENGTHS / PILOT_STRENGTH) ** 2  # it steadies small samples
+_NEGLIGIBLE = 8.0  # a fall in the log posterior
 _FLAT_RISE = 0.3  # a curve of h that gains less than this over the data is nearly flat
 
 
@@ -123,13 +124,18 @@ def best_log2_strength(pilot: Roughness, params: Floats, data: Evaluation, free:
     assert whole.steady is not None
     ratios = _STRENGTHS / pilot.strength
     pulls = whole.gradient - (ratios - 1)[:, None] * gradient
-    log_marginal = pilot.rank * np.log(ratios) / 2 - ratios * value
-    for index, ratio in enumerate(ratios.tolist()):
-        factor = whole.steady.plus_band((ratio - 1) * band).factor(free)
-        log_marginal[index] += -np.inf if factor is None else factor.log_integral(pulls[index])
-    if not np.isfinite(log_marginal).any():
+    log_prior = _LOG_PRIOR + pilot.rank * np.log(ratios) / 2 - ratios * value
+    log_posterior, best = np.full(len(ratios), -np.inf), -np.inf
+    for index in reversed(range(len(ratios))):
+        factor = whole.steady.plus_band((ratios[index] - 1) * band).factor(free)
+        if factor is None:  # and so it is under every weaker penalty
+            break
+        log_posterior[index] = own = log_prior[index] + factor.log_integral(pulls[index])
+        if own < (best := max(best, own)) - _NEGLIGIBLE:
+            break
+    if not np.isfinite(best):
         return float(np.log2(pilot.strength))
-    posterior = np.exp(log_marginal + _LOG_PRIOR - log_marginal.max())
+    posterior = np.exp(log_posterior - best)
     return float(np.log2(_STRENGTHS).dot(posterior) / posterior.sum())
 
 

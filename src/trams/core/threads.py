@@ -27,7 +27,7 @@ def _blas() -> list[Any]:
 
 
 @contextmanager
-def threads_from_blas() -> Iterator[int]:
+def _threads_from_blas() -> Iterator[int]:
     """Take over BLAS's threads, which only slow products as thin as a block's.
 
     So the user's and joblib's limits hold for us too. Of fits that run side by side in one
@@ -48,8 +48,8 @@ def threads_from_blas() -> Iterator[int]:
 
 
 def ordered_map(function: Callable[[int], T], n_items: int, threaded: bool) -> Iterator[T]:
-    with threads_from_blas() as n_threads:
-        if not threaded or n_threads == 1:
+    with _threads_from_blas() as n_threads:
+        if not threaded or min(n_threads, n_items) < 2:
             yield from map(function, range(n_items))
             return
         # Handing over a result costs as much as a small block, so each job has several.

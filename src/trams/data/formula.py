@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
@@ -46,13 +47,13 @@ class Formula:
         limits.check_limit("columns", len(names), limits.TERMS)
         return cls(None, ((),), ((), *((_column(name),) for name in names)), ((),), ())
 
-    @property
+    @cached_property
     def factors(self) -> list[str]:
         slopes = (term for own in self.random for term in own.terms)
         terms = (*self.interacting, *self.shift, *self.scale, *slopes)
         return list(dict.fromkeys(text for term in terms for text in term))
 
-    @property
+    @cached_property
     def covariates(self) -> list[str]:
         random = (term for own in self.random for term in (*own.terms, own.group))
         terms = (*self.interacting, *self.shift, *self.scale, self.offsets, *random)
@@ -94,6 +95,11 @@ def parse_formula(text: str, columns: Sequence[str] = ()) -> Formula:
         raise FormulaError(f"The formula must be a string, not a {type(text).__name__}.")
     if len(text) > limits.FORMULA_LENGTH:
         raise FormulaError(f"The formula is longer than {limits.FORMULA_LENGTH:,} characters.")
+    return _parsed(text, tuple(columns) if "." in text else ())
+
+
+@lru_cache(maxsize=64)
+def _parsed(text: str, columns: tuple[str, ...]) -> Formula:
     sides = _split(unicodedata.normalize("NFC", text), "~")
     if len(sides) != 2:
         raise FormulaError(f"A formula has one ~, as in 'y ~ age + sex', but got {text[:80]!r}.")

@@ -113,7 +113,9 @@ class Nonparametric:
     @property
     def steps(self) -> pd.DataFrame:
         """Each point or interval (lower, upper] that holds mass, and the survival after it."""
-        ends = {name: self.domain.decode(end) for name, end in vars(self.support).items()}
+        ends = {
+            name: self.domain.decode(getattr(self.support, name)) for name in ("lower", "upper")
+        }
         return pd.DataFrame(ends | {"mass": -np.diff(self.survival), "sf": self.survival[1:]})
 
 

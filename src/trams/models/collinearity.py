@@ -14,7 +14,7 @@ from trams.core.arrays import Bools, Floats, Ints
 from trams.core.errors import InputError, quoted
 from trams.core.threads import ordered_map
 
-_CHUNK = 8192
+_CHUNK_VALUES, _LEAST_CHUNK = 400_000, 8192
 _DEPENDENT = 1e-11  # the share of a column's variance that the earlier ones leave unexplained
 
 
@@ -37,11 +37,12 @@ class Sums(NamedTuple):
         n: int,
     ) -> "Sums":
         size = len(columns)
+        length = max(_CHUNK_VALUES // max(size, 1), _LEAST_CHUNK)
         sums, squares = np.zeros((n_strata, size)), np.zeros((size, size))
 
         @np.errstate(over="ignore", invalid="ignore")
         def of_chunk(index: int) -> tuple[Floats, Floats]:
-            rows = slice(index * _CHUNK, min((index + 1) * _CHUNK, n))
+            rows = slice(index * length, min((index + 1) * length, n))
             chunk = np.empty((size, rows.stop - rows.start))
             for line, column, value in zip(chunk, columns, origin, strict=True):
                 np.subtract(column[rows], value, out=line)
@@ -50,7 +51,7 @@ class Sums(NamedTuple):
                 return weighted.sum(axis=1), np.dot(weighted, chunk.T)
             return _members(stratum[rows], n_strata) @ weighted.T, np.dot(weighted, chunk.T)
 
-        n_chunks = -(-n // _CHUNK) * bool(size)
+        n_chunks = -(-n // length) * bool(size)
         for own_sums, own_squares in ordered_map(of_chunk, n_chunks, threaded=n_chunks > 3):
             sums += own_sums
             squares += own_squares

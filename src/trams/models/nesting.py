@@ -83,7 +83,9 @@ def _row_keys(fit: Fit, names: list[str]) -> Ints:
 
     response = fit.optimum.likelihood.sample.response
     # A lower bound of 0 is open on a log scale alone, and such models are told apart later.
-    bounds = [*vars(response.observed).values(), *vars(response.seen_within).values()]
+    bounds = [
+        b for own in (response.observed, response.seen_within) for b in (own.lower, own.upper)
+    ]
     columns = [np.where(bound == 0, -np.inf, bound) for bound in bounds]
     columns += [np.ones(len(response)) if fit.rows.weights is None else fit.rows.weights]
     columns += [values(fit.rows.table[name]) for name in names]
