@@ -22,6 +22,7 @@ from trams.evaluation import calibration as _calibration
 from trams.evaluation import squared_errors
 from trams.evaluation.censoring import Times, inverse
 from trams.evaluation.concordance import Pairs, antolini, ranks_of, wolbers
+from trams.evaluation.crps import proper_crps, unweighted_crps
 from trams.evaluation.held_out import (
     Tally,
     checked_distribution,
@@ -61,7 +62,7 @@ def crps(
     """
     distribution, response = complete_rows(distribution, y)
     reference = _reference(censoring, response, distribution)
-    return float(squared_errors.proper_crps(distribution, response, reference, horizon).mean())
+    return float(proper_crps(distribution, response, reference, horizon).mean())
 
 
 def survival_crps(distribution: Distribution, y: Any, *, horizon: float = np.inf) -> float:
@@ -71,7 +72,7 @@ def survival_crps(distribution: Distribution, y: Any, *, horizon: float = np.inf
     horizon it also hangs on the far tail, which no data have seen.
     """
     distribution, response = complete_rows(distribution, y)
-    return float(squared_errors.unweighted_crps(distribution, response, horizon).mean())
+    return float(unweighted_crps(distribution, response, horizon).mean())
 
 
 def brier_score(

@@ -74,14 +74,22 @@ def test_detection_limit_leaves_a_finite_mean(model, data):
     assert (abs(fit.predict_distribution({"x": [0]}).mean()) < 3 * data.y.std()).all()
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_cohort_that_enters_at_one_age(seed):
+def late_cohort(n, seed):
     """Nobody is at risk early, so the data alone say almost nothing about h's level."""
     rng = np.random.default_rng(seed)
-    x, entry = rng.normal(size=1000), rng.uniform(65, 66, 1000)
-    death = np.log(np.exp(0.09 * entry) + 900 * rng.exponential(size=1000) / np.exp(x / 2)) / 0.09
-    end = entry + rng.uniform(2, 15, 1000)
-    model = trams.Coxph().fit(x[:, None], trams.Surv(entry, np.minimum(death, end), death < end))
+    x, entry = rng.normal(size=n), rng.uniform(65, 66, n)
+    death = np.log(np.exp(0.09 * entry) + 900 * rng.exponential(size=n) / np.exp(x / 2)) / 0.09
+    end = entry + rng.uniform(2, 15, n)
+    return x[:, None], trams.Surv(entry, np.minimum(death, end), death < end)
+
+
+def test_degrees_of_freedom_never_fall_below_a_straight_lines():
+    assert min(trams.Coxph().fit(*late_cohort(150, seed)).df_ for seed in range(30)) == 3
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_cohort_that_enters_at_one_age(seed):
+    model = trams.Coxph().fit(*late_cohort(1000, seed))
     assert abs(model.coef_.item() - 0.5) < 3 * model.se_.item() < 0.25
     assert 2 < model.df_ < 12
 

@@ -1,11 +1,13 @@
 """The sums over blocks, the band algebra and the solver, each against a slow and plain version."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from support import derivative, simulated
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import trams
 from trams.core.likelihood import Likelihood
@@ -36,6 +38,50 @@ def test_gradient_and_hessian_match_finite_differences(formula, link, data):
     hessian = derivative(lambda p: likelihood(p).gradient, at)
     assert_allclose(-curvature.to_dense(), hessian, 1e-4, 1e-4)
     assert_allclose(likelihood.scores(at).T @ data.z.round(), gradient, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        trams.Coxph("Surv(entry, time, event) ~ x + offset(z)"),
+        trams.Colr("Interval(lower, upper) | 0 + group ~ x | z"),
+        trams.BoxCox("y | z ~ x"),
+        trams.Lehmann("y | 0 + C(site // 2) ~ x"),
+        trams.Polr("round(10 * y) ~ x | z"),
+        trams.Coxph("Surv(time, event) ~ C(site) + bs(x, df=12)"),
+        trams.Coxph("Surv(entry, time, event) ~ C(site) + bs(x, df=12)", order=3),
+    ],
+    ids=lambda model: model.formula,
+)
+def test_tiles_of_splines_strata_levels_and_many_columns(model):
+    data = simulated(900)
+    weights = data.z.round()
+    likelihood = likelihood_of(model.fit(data, sample_weight=weights))
+    at = 0.7 * model.fitted_.params + 0.3 * model._training.start
+    _, gradient, curvature, _ = likelihood(at)
+    for direction in np.random.default_rng(0).normal(size=(3, len(at))):
+        up, down = (likelihood(at + side * 1e-7 * direction) for side in (1, -1))
+        assert gradient @ direction == pytest.approx((up.value - down.value) / 2e-7, 1e-5, 1e-4)
+        assert_allclose(curvature @ direction, (down.gradient - up.gradient) / 2e-7, 1e-5, 1e-3)
+    assert_allclose(likelihood.scores(at).T @ weights, gradient, atol=1e-7)
+    assert weights @ model.score_samples(data) == pytest.approx(model.loglik_, abs=1e-6)
+
+
+def test_a_pickled_likelihood_leaves_its_blocks_behind(data):
+    model = trams.Coxph("Surv(time, event) ~ x").fit(data)
+    likelihood, params = likelihood_of(model), model.fitted_.params
+    before = len(pickle.dumps(likelihood._blocks))
+    value = likelihood(params).value
+    assert len(pickle.dumps(likelihood._blocks)) == before
+    assert pickle.loads(pickle.dumps(likelihood))(params + 0).value == value
+
+
+def test_a_fit_gives_blas_its_threads_back(data):
+    before = threadpool_info()
+    trams.Coxph("y ~ x").fit(data)
+    with pytest.raises(trams.InputError):
+        trams.Coxph("y ~ x + I(2 * x)").fit(data)
+    assert threadpool_info()[: len(before)] == before
 
 
 @pytest.mark.parametrize("formula", FORMULAS)

@@ -136,13 +136,10 @@ class PiecewiseBasis(Basis):
         return bezier.Functions.of(self.breaks, self.pieces)
 
     def evaluate(self, t: Floats, theta: Floats, curve: Ints) -> tuple[Floats, Floats]:
-        return bezier.evaluate(self.breaks, self._controls(theta), t, curve)
+        return bezier.evaluate(self._functions, theta, t, curve)
 
     def invert(self, h: Floats, theta: Floats, curve: Ints) -> Floats:
-        return bezier.invert(self.breaks, self._controls(theta), h, curve)
-
-    def _controls(self, theta: Floats) -> Floats:
-        return theta @ self.pieces.transpose(1, 2, 0)
+        return bezier.invert(self._functions, theta, h, curve)
 
 
 @dataclass(frozen=True, eq=False)

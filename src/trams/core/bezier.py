@@ -1,10 +1,11 @@
 """Piecewise polynomials in Bernstein form, continued as straight lines outside their breaks.
 
-`controls` has shape (degree + 1, curves, pieces). The Bernstein form only ever adds positive
-multiples, so it stays accurate at degrees where powers of t would not.
+That form only ever adds positive multiples, so it stays accurate at degrees where powers of t
+would not.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,27 +47,26 @@ class Functions:
 
     breaks: Floats
     used: Ints  # (functions, pieces): which those are
-    starts: Floats  # (degree, functions, pieces): their controls but the last
-    steps: Floats  # the same: from each control to the next
+    local: Floats  # (degree + 1, functions, pieces): their controls
+    pieces: Floats  # (pieces, degree + 1, all functions)
 
     @classmethod
     def of(cls, breaks: Floats, pieces: Floats) -> "Functions":
-        """`pieces` holds the controls of every function, as (pieces, degree + 1, functions)."""
         used = np.sort((~pieces.any(axis=1)).argsort(kind="stable")[:, : pieces.shape[1]]).T
         controls = pieces.transpose(1, 2, 0)[:, used, np.arange(len(pieces))]
-        return cls(breaks, used, controls[:-1], controls[1:] - controls[:-1])
+        return cls(breaks, used, controls, pieces)
 
     def design(self, t: Floats, first: Ints | int, size: int) -> tuple[Floats, Floats]:
         """Values and slopes, (size, len(t)), in windows that hold each value's functions."""
         piece, u, width, overshoot = _locate(self.breaks, t)
-        degree = len(self.starts)
+        degree = len(self.local) - 1
         # The value is that of the lower degree plus a correction, so one set of polynomials serves.
         lower = _bernstein(u, degree - 1)
         value, slope = (
             np.dot(own[:, :, piece[0]].T, lower)
             if len(piece) == 1
             else np.einsum("jn,jkn->kn", lower, own.take(piece, axis=2))
-            for own in (self.starts, self.steps)
+            for own in (self.local[:-1], self.local[1:] - self.local[:-1])
         )
         per_width = degree / width
         value += slope * (u + overshoot * per_width)
@@ -99,19 +99,30 @@ def _within_piece(controls: Floats, u: Floats) -> tuple[Floats, Floats]:
     return np.einsum("jn,jn->n", lower, controls[:-1]) + u * step, degree * step
 
 
-def _gather(controls: Floats, curve: Ints, piece: Ints) -> Floats:
-    flat = controls.reshape(len(controls), -1)
-    return flat if flat.shape[1] == 1 else flat.take(curve * controls.shape[2] + piece, axis=1)
+def _controls(functions: Functions, theta: Floats, n_values: int) -> Callable[[Ints, Ints], Floats]:
+    """What gives the (degree + 1, values or 1) controls of some curves' pieces."""
+    n_pieces, flat = len(functions.pieces), theta.ravel()
+
+    def one_by_one(curve: Ints, piece: Ints) -> Floats:
+        own = flat.take(functions.used.take(piece, axis=1) + curve * theta.shape[1])
+        return np.einsum("jkn,kn->jn", functions.local.take(piece, axis=2), own)
+
+    if n_pieces > 1 and len(theta) > 10 and len(theta) * n_pieces > 4 * n_values:
+        return one_by_one
+    table = (theta @ functions.pieces.transpose(1, 2, 0)).reshape(len(functions.local), -1)
+    return lambda curve, piece: (
+        table if table.shape[1] == 1 else table.take(curve * n_pieces + piece, axis=1)
+    )
 
 
-def evaluate(breaks: Floats, controls: Floats, t: Floats, curve: Ints) -> tuple[Floats, Floats]:
+def evaluate(functions: Functions, theta: Floats, t: Floats, curve: Ints) -> tuple[Floats, Floats]:
     shape = np.broadcast_shapes(t.shape, curve.shape)
     t, curve = np.broadcast_to(t, shape).ravel(), np.broadcast_to(curve, shape).ravel()
-    value, slope = np.empty((2, len(t)))
+    (value, slope), controls = np.empty((2, len(t))), _controls(functions, theta, len(t))
     for start in range(0, len(t), _CHUNK):
         part = slice(start, start + _CHUNK)
-        piece, u, width, overshoot = _locate(breaks, t[part])
-        inside, by_u = _within_piece(_gather(controls, curve[part], piece), u)
+        piece, u, width, overshoot = _locate(functions.breaks, t[part])
+        inside, by_u = _within_piece(controls(curve[part], piece), u)
         slope[part] = by_u / width
         # A flat end stays flat out to infinity.
         value[part] = inside + np.where(by_u == 0, 0.0, slope[part] * overshoot)
@@ -130,17 +141,19 @@ def count_below(table: Floats, target: Floats, curve: Ints) -> Ints:
     return count
 
 
-def invert(breaks: Floats, controls: Floats, target: Floats, curve: Ints) -> Floats:
+def invert(functions: Functions, theta: Floats, target: Floats, curve: Ints) -> Floats:
     """Where non-decreasing curves reach the target; infinite beyond a flat end."""
     shape = np.broadcast_shapes(target.shape, curve.shape)
     target, curve = np.broadcast_to(target, shape).ravel(), np.broadcast_to(curve, shape).ravel()
-    degree, widths = len(controls) - 1, np.diff(breaks)
+    breaks, controls = functions.breaks, _controls(functions, theta, len(target))
+    degree, widths = len(functions.local) - 1, breaks[1:] - breaks[:-1]
+    at_breaks = theta @ functions.pieces[1:, 0].T
     t = np.empty(len(target))
     for start in range(0, len(t), _CHUNK):
         part = slice(start, start + _CHUNK)
         h = target[part]
-        piece = count_below(controls[0, :, 1:], h, curve[part])
-        own = _gather(controls, curve[part], piece)
+        piece = count_below(at_breaks, h, curve[part])
+        own = controls(curve[part], piece)
         below = (h - own[0]) / (degree * (own[1] - own[0]))
         above = 1 + (h - own[-1]) / (degree * (own[-1] - own[-2]))
         u = np.where(h > own[-1], above, np.where(h == own[0], 0.0, below))

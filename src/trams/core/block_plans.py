@@ -19,8 +19,8 @@ from trams.core.response import Intervals, Kind
 _SHORT, _LONG, _LONG_VALUES = 4096, 20_000, 500_000
 THREADED_ROWS = 24_000
 _LONGEST_TILE = 128
-# Of the calls that any block or tile needs, in multiplications.
-_BLOCK_COST, _TILE_COST = 5e5, 4e3
+# In multiplications: the calls that any block or tile needs, and each of a tile's sums.
+_BLOCK_COST, _TILE_COST, _SUM_COST = 5e5, 1e3, 60
 
 
 @dataclass(frozen=True)
@@ -38,17 +38,23 @@ def plan_blocks(predictor: Predictor, sample: Sample) -> Iterator[BlockPlan]:
     basis, stratum = predictor.basis, sample.covariates.stratum
     for kind, rows, bounds, sign in sample.response.terms():
         for own, first, width in _windows(predictor, kind, bounds, rows):
+            first, width = _widened(predictor, first, width, len(own))
             if stratum is not None:
                 first = first + stratum[own] * basis.size
-            row_cost, most = _row_cost(predictor, width), _SHORT
+            row_cost, most = float(_row_cost(predictor, width)), _SHORT
             if len(sample) >= THREADED_ROWS:
                 most = max(_SHORT, min(int(_LONG_VALUES / math.sqrt(row_cost)), _LONG))
-            for part in _cut(own, first, row_cost, most):
+            for part in _cut(own, first, _tile_cost(predictor, width) / row_cost, most):
                 yield BlockPlan(kind, bounds, sign, part[0], width, *part[1:])
 
 
 def _row_cost(predictor: Predictor, width: int | Ints) -> float | Floats:
     return (width * float(len(predictor.mixing)) + len(predictor.shift) + 8) ** 2
+
+
+def _tile_cost(predictor: Predictor, width: int) -> float:
+    size = width * len(predictor.mixing)
+    return _TILE_COST + _SUM_COST * size * (size + len(predictor.shift))
 
 
 def _windows(
@@ -73,6 +79,19 @@ def _windows(
     yield rows, np.minimum(first, basis.size - narrow), narrow
 
 
+def _widened(
+    predictor: Predictor, first: Ints | int, width: int, n_rows: int
+) -> tuple[Ints | int, int]:
+    """Where each window has only a few rows, fewer and wider ones are cheaper."""
+    n_windows = predictor.basis.size - width + 1
+    rows_each = n_rows / min(n_rows, n_windows * predictor.n_strata)
+    growth = _row_cost(predictor, width + 1) - _row_cost(predictor, width)
+    stride = min(int(math.sqrt(_tile_cost(predictor, width) / (rows_each * growth))), n_windows)
+    if stride < 3:
+        return first, width
+    return np.minimum(first - first % stride, n_windows - stride), width + stride - 1
+
+
 def _span(basis: Basis, kind: Kind, bounds: Intervals, rows: Ints) -> tuple[Ints, Ints]:
     bound = bounds.upper if kind is Kind.LEFT else bounds.lower
     first, stop = basis.span(basis.axis.forward(bound[rows]))
@@ -83,9 +102,9 @@ def _span(basis: Basis, kind: Kind, bounds: Intervals, rows: Ints) -> tuple[Ints
 
 
 def _cut(
-    rows: Ints, first: Ints | int, row_cost: float | Floats, most_rows: int
+    rows: Ints, first: Ints | int, tile_cost: float, most_rows: int
 ) -> Iterator[tuple[Ints, Ints, Ints | None]]:
-    """Each block's rows, and its tiles' first basis functions and sizes."""
+    """Each block's rows, and its tiles' first basis functions and sizes. The cost is in rows."""
     counts = np.array([len(rows)]) if isinstance(first, int) else np.bincount(first)
     firsts = counts.nonzero()[0]
     if len(firsts) == 1:
@@ -96,7 +115,7 @@ def _cut(
     key = np.asarray(first, np.int16 if len(counts) < 2**15 else np.int32)
     rows, counts, mean = rows[key.argsort(kind="stable")], counts[firsts], len(rows) / len(firsts)
     # Longer tiles need fewer calls, but more filling.
-    length = math.ceil(min(math.sqrt(2 * mean * _TILE_COST / row_cost), mean, _LONGEST_TILE))
+    length = math.ceil(min(math.sqrt(2 * mean * tile_cost), mean, _LONGEST_TILE))
     n_tiles = (counts + length - 1) // length
     firsts, sizes = firsts.repeat(n_tiles), np.full(n_tiles.sum(), length)
     sizes[n_tiles.cumsum() - 1] = counts - length * (n_tiles - 1)

@@ -1,8 +1,9 @@
 """The distribution object: what every estimator predicts, one distribution for each row."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +16,13 @@ from trams.core.axes import Axis
 from trams.core.domain import Domain, as_floats
 from trams.core.errors import InputError, check_choice
 from trams.core.response import Intervals, Kind, Response
+from trams.core.shift_grid import ShiftGrid
 from trams.core.threads import for_slices
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_BLOCK_VALUES = 300_000
+_BLOCK_VALUES, _SEARCHED_VALUES = 300_000, 32_768
 _MOST_STARTS = 8  # that become breaks
 _CURVES = (
     *("cdf", "sf", "pdf", "hazard", "cumhazard", "odds"),
@@ -138,22 +140,29 @@ class Distribution(ABC):
     def _at(self, function: Callable[[Floats], Any], y: ArrayLike, paired: bool) -> Any:
         return self._shaped(function, self.domain.encode(y), paired)
 
-    def _exp_at(self, name: str, y: ArrayLike, paired: bool) -> Any:
-        """The exponential of a method. Many curves are made in blocks that stay in the cache."""
-
-        def values(grid: Floats) -> Floats:
-            size = max(_BLOCK_VALUES // max(grid.shape[1], 1), 1)
-            if len(grid) > 1 or len(self) < 4 * size:
-                return np.exp(getattr(self, name)(grid))
-            found = np.empty((len(self), grid.shape[1]))
-
-            def fill(rows: slice) -> None:
-                np.exp(getattr(self._take(rows), name)(grid), out=found[rows])
-
-            for_slices(fill, len(self), size)
+    def _in_blocks(
+        self, fill: Callable[["Distribution", Floats, Floats], None], n_values: int, grid: Floats
+    ) -> Floats:
+        """`fill` takes rows, their grid and the room for its result. Many rows go in threads."""
+        found, size = (
+            np.empty((len(self), grid.shape[1])),
+            max(n_values // max(grid.shape[1], 1), 1),
+        )
+        if len(self) < 2 * size:
+            fill(self, grid, found)
             return found
 
-        return self._at(values, y, paired)
+        def fill_rows(rows: slice) -> None:
+            fill(self._take(rows), grid[rows] if len(grid) > 1 else grid, found[rows])
+
+        for_slices(fill_rows, len(self), size)
+        return found
+
+    def _exp_at(self, name: str, y: ArrayLike, paired: bool) -> Any:
+        def fill(part: Distribution, grid: Floats, out: Floats) -> None:
+            np.exp(getattr(part, name)(grid), out=out)
+
+        return self._at(partial(self._in_blocks, fill, _BLOCK_VALUES), y, paired)
 
     def transformation(self, y: ArrayLike, *, paired: bool = False) -> Floats:
         """h(y | x), the argument of the link."""
@@ -222,7 +231,13 @@ class Distribution(ABC):
             raise InputError("Probabilities must lie between 0 and 1.")
         if self.domain.is_discrete:  # so that rounding in p = cdf(y) does not skip past y
             p = np.where(p < 1, p * (1 - 1e-13), p)
-        return self.domain.decode(self._shaped(lambda p: self._invert(np.log(p), False), p, paired))
+
+        def fill(part: Distribution, p: Floats, out: Floats) -> None:
+            out[...] = part._invert(np.log(p), False)
+
+        return self.domain.decode(
+            self._shaped(partial(self._in_blocks, fill, _SEARCHED_VALUES), p, paired)
+        )
 
     def median(self) -> NDArray[Any]:
         return self.quantile(0.5)
@@ -262,6 +277,10 @@ class Distribution(ABC):
     def _shift_alone(self) -> Floats | None:
         """If the rows differ only by a shift of h, that: no curves cross, and it orders them."""
         return None
+
+    def _shift_grids(self) -> Iterable[ShiftGrid]:
+        """For those of very many rows that differ from others only by a shift of h."""
+        return ()
 
     def _risk_order(self) -> Floats:
         """Numbers in the order of `risk`."""

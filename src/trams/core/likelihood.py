@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse
@@ -18,10 +18,7 @@ from trams.core.row_likelihood import RowTerms, row_terms
 from trams.core.threads import ordered_map
 from trams.core.tile_sums import Linearised, Sums, combined, row_scores, summed
 
-# Multiplications in a pass: below the first BLAS starts no threads, and from the second we do.
-_SMALL_WORK, _THREADED_WORK = 4e5, 1e8
-
-T = TypeVar("T")
+_THREADED_WORK = 1e8  # multiplications in a pass
 
 
 class Arguments(NamedTuple):
@@ -45,7 +42,8 @@ class Likelihood:
         self._depth = predictor.steps.depth
         self._n_border = predictor.n_params - predictor.n_theta
         columns = 1 + self._n_border + len(sample.covariates.interacting)
-        self._work = len(sample) * (columns + 8) ** 2
+        work = len(sample) * (columns + 8) ** 2
+        self._threaded = len(sample) >= THREADED_ROWS or work > _THREADED_WORK
         self._latest: tuple[bytes, Evaluation] | None = None
 
     def with_ridge(self, ridge: Floats | None) -> Self:
@@ -69,18 +67,12 @@ class Likelihood:
         value, gradient = data.value - float(ridge @ params**2) / 2, data.gradient - ridge * params
         return Evaluation(value, gradient, data.curvature.plus_diagonal(ridge))
 
-    def _map(self, function: Callable[[int], T]) -> Iterator[T]:
-        if self._work < _SMALL_WORK:
-            return map(function, range(len(self._blocks)))
-        threaded = len(self.sample) >= THREADED_ROWS or self._work > _THREADED_WORK
-        return ordered_map(function, len(self._blocks), threaded)
-
     @np.errstate(all="ignore")
     def _evaluate(self, params: Floats) -> Evaluation:
         depth, size = self._depth, self._n_border
         lines = np.zeros((self.predictor.n_theta, 1 + depth + size))
         value, gradient, corner = 0.0, np.zeros(size), np.zeros((size, size))
-        parts = self._map(lambda i: self._sums(i, params))
+        parts = ordered_map(lambda i: self._sums(i, params), len(self._blocks), self._threaded)
         for block_value, first, sums in parts:
             value += block_value
             lines[first : first + len(sums.of_theta)] -= sums.of_theta
@@ -151,7 +143,9 @@ class Likelihood:
         return block.rows, np.maximum(np.abs(moved), np.abs(at_top))
 
     def _changes(self, params: Floats, step: Floats) -> Iterator[tuple[Ints, Floats]]:
-        return self._map(lambda i: self._change(i, params, step))
+        return ordered_map(
+            lambda i: self._change(i, params, step), len(self._blocks), self._threaded
+        )
 
     def changes(self, params: Floats, step: Floats) -> Floats:
         """For each row, the most that `step` moves h at any of its bounds, to first order."""

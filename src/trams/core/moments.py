@@ -23,15 +23,22 @@ LogTail = Callable[[Floats], Floats]
 def clipped_mean(distribution: "Distribution", low: float, high: Floats) -> Floats:
     """E[clip(Y, low, high)], of shape (n, k), for `high` of shape (1, k) or (n, k)."""
     method = {"continuous": _of_continuous, "count": _of_counts, "ordinal": _of_levels}
-    high = np.broadcast_to(high, (len(distribution), high.shape[1]))
-    means = np.empty(high.shape)
+    means, pending = np.empty((len(distribution), high.shape[1])), np.ones(len(distribution), bool)
+    for grid in distribution._shift_grids() if len(high) == 1 else ():
+        table = clipped_mean(grid.points, low, high)
+        if np.isfinite(table).all():
+            pending[grid.rows] = False
+            for column in range(high.shape[1]):
+                means[grid.rows, column] = grid.interpolated(table, column)
+    left, high = np.flatnonzero(pending), np.broadcast_to(high, means.shape)
 
-    def fill(rows: slice) -> None:
+    def fill(chunk: slice) -> None:
+        rows = left[chunk]
         part = distribution._take(rows)
         for column in range(high.shape[1]):
             means[rows, column] = method[part.domain.kind](part, low, high[rows, column, None])
 
-    for_slices(fill, len(distribution), _CHUNK_ROWS)
+    for_slices(fill, len(left), _CHUNK_ROWS)
     return means
 
 

@@ -11,6 +11,7 @@ from trams.core.arrays import Bools, Floats
 from trams.core.banded import BorderedBand
 from trams.core.monotone import Steps
 from trams.core.quadratic_program import STIFFNESS, solve_quadratic_program
+from trams.core.threads import threads_from_blas
 
 # Per unit of weight, a step's predicted gain is its squared length on the scale of h.
 TOLERANCE = 1e-14
@@ -80,6 +81,7 @@ class Solution:
     convergence: Convergence
 
 
+@threads_from_blas()
 def maximise(
     objective: Objective,
     start: Floats,

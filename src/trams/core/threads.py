@@ -19,6 +19,7 @@ T = TypeVar("T")
 _MOST_THREADS = 4  # more only queue for the interpreter's lock
 _MOST_IN_A_JOB = 8
 _borrowing = threading.Lock()
+_borrowed: dict[int, int] = {}  # how many threads, by the one that holds the lock
 
 
 @cache
@@ -27,29 +28,38 @@ def _blas() -> list[Any]:
 
 
 @contextmanager
-def _threads_from_blas() -> Iterator[int]:
-    """Take over BLAS's threads, which only slow products as thin as a block's.
+def threads_from_blas() -> Iterator[None]:
+    """Take over BLAS's threads, so that the user's and joblib's limits hold for ours too.
 
-    So the user's and joblib's limits hold for us too. Of fits that run side by side in one
-    process, one at a time gets them.
+    They only slow products as thin as a block's, and NumPy's and SciPy's get in each other's way.
+    Of fits that run side by side in one process, one at a time gets them.
     """
     if not _borrowing.acquire(blocking=False):
-        yield 1
+        yield
         return
     allowed = [library.get_num_threads() for library in _blas()]
     try:
         for library in _blas():
             library.set_num_threads(1)
-        yield min(*allowed, _MOST_THREADS) if allowed else 1
+        _borrowed[threading.get_ident()] = min(allowed, default=1)
+        yield
     finally:
+        _borrowed.clear()
         for library, count in zip(_blas(), allowed, strict=True):
             library.set_num_threads(count)
         _borrowing.release()
 
 
 def ordered_map(function: Callable[[int], T], n_items: int, threaded: bool) -> Iterator[T]:
-    with _threads_from_blas() as n_threads:
-        if not threaded or min(n_threads, n_items) < 2:
+    if threading.get_ident() in _borrowed and not threaded:
+        return map(function, range(n_items))
+    return _with_threads(function, n_items, threaded)
+
+
+def _with_threads(function: Callable[[int], T], n_items: int, threaded: bool) -> Iterator[T]:
+    with threads_from_blas():
+        n_threads = min(_borrowed.get(threading.get_ident(), 1), n_items, _MOST_THREADS)
+        if not threaded or n_threads < 2:
             yield from map(function, range(n_items))
             return
         # Handing over a result costs as much as a small block, so each job has several.

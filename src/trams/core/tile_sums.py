@@ -10,6 +10,8 @@ import numpy as np
 from trams.core.arrays import Floats
 from trams.core.row_likelihood import RowTerms
 
+_MANY_LINES = 24
+
 
 class Linearised(NamedTuple):
     """A block at given parameters: the row terms, and the Jacobians of their two arguments."""
@@ -32,12 +34,12 @@ class Sums(NamedTuple):
 
 
 def _tiled(lines: Floats, n_tiles: int) -> Floats:
-    return lines.reshape(len(lines), n_tiles, -1).transpose(1, 0, 2)
+    return lines.reshape(len(lines), n_tiles, lines.shape[1] // n_tiles).transpose(1, 0, 2)
 
 
 def combined(coefficients: Floats, lines: Floats) -> Floats:
     """For each row, the sum of the lines times its tile's coefficients."""
-    if len(coefficients) == 1 or not len(lines):
+    if len(coefficients) == 1:
         return np.dot(coefficients[0], lines)
     return (coefficients[:, None] @ _tiled(lines, len(coefficients))).ravel()
 
@@ -70,23 +72,41 @@ def _chained(
     return lines
 
 
-def _sums(by_argument: Floats, lines: Floats, n_theta: int, n_tiles: int) -> Sums:
+def _sums(
+    derivatives: tuple[Floats, Floats, Floats | None],
+    by_own: Floats,
+    by_other: Floats | None,
+    n_theta: int,
+    n_tiles: int,
+) -> Sums:
+    """What one of the two arguments adds, given the derivatives by it and by it and each."""
+    (first, second, cross), rest = derivatives, by_own[n_theta:]
+    if cross is None and len(by_own) >= _MANY_LINES and second.max() <= 0:
+        roots = by_own * np.sqrt(-second)  # BLAS does half the work for a matrix times itself
+        top = roots[:n_theta]
+        parts = (by_own[:n_theta], first[None]), (top, top), (top, roots[n_theta:])
+        gradient, *hessian = (_products(*own, n_tiles) for own in parts)
+        corner = -np.dot(roots[n_theta:], roots[n_theta:].T)
+        return Sums(
+            np.concatenate([gradient, *map(np.negative, hessian)], axis=2),
+            np.dot(rest, first),
+            corner,
+        )
+    lines = _chained(first, second, by_own, cross, by_other)
     if n_tiles == 1:
-        whole = np.dot(by_argument, lines.T)
+        whole = np.dot(by_own, lines.T)
         return Sums(whole[None, :n_theta], whole[n_theta:, 0], whole[n_theta:, 1 + n_theta :])
-    of_theta, rest = _products(by_argument[:n_theta], lines, n_tiles), by_argument[n_theta:]
-    return Sums(of_theta, np.dot(rest, lines[0]), np.dot(rest, lines[1 + n_theta :].T))
+    of_theta = _products(by_own[:n_theta], lines, n_tiles)
+    return Sums(of_theta, np.dot(rest, first), np.dot(rest, lines[1 + n_theta :].T))
 
 
 def summed(linearised: Linearised, scale: Floats, n_theta: int, n_tiles: int = 1) -> Sums:
     """From weighted terms. `scale` holds the scale's columns."""
-    terms, by_h, by_rise = linearised
-    lines = _chained(terms.d_h, terms.d_hh, by_h, terms.d_hr, by_rise)
-    of_theta, gradient, corner = _sums(by_h, lines, n_theta, n_tiles)
+    (_, d_h, d_hh, d_r, d_rr, d_hr), by_h, by_rise = linearised
+    of_theta, gradient, corner = _sums((d_h, d_hh, d_hr), by_h, by_rise, n_theta, n_tiles)
     if by_rise is not None:
-        lines = _chained(terms.d_r, terms.d_rr, by_rise, terms.d_hr, by_h)
-        own = _sums(by_rise, lines, n_theta, n_tiles)
-        of_theta[:, :, : len(lines)] += own.of_theta
+        own = _sums((d_r, d_rr, d_hr), by_rise, by_h, n_theta, n_tiles)
+        of_theta[:, :, : own.of_theta.shape[2]] += own.of_theta
         if len(by_rise) > n_theta:
             gradient += own.gradient
             corner += own.corner

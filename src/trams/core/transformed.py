@@ -14,6 +14,10 @@ from trams.core.domain import Domain
 from trams.core.links import Link
 from trams.core.response import Kind, Response
 from trams.core.row_likelihood import row_terms
+from trams.core.shift_grid import ShiftGrid, shift_grids
+
+_MANY_VALUES = 100_000
+_SAFE_EXPONENT = 700
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +58,9 @@ class TransformedDistribution(Distribution):
         is_shared = (self.curve == self.curve[:1]).all() and (self.scale == self.scale[:1]).all()
         return self.shift.round(12) if is_shared else None  # equal rows may round differently
 
+    def _shift_grids(self) -> Iterator[ShiftGrid]:
+        return shift_grids(self)
+
     def _take(self, rows: Ints | slice) -> "TransformedDistribution":
         theta, curve = self.theta, self.curve[rows]
         if len(theta) > len(curve):
@@ -74,6 +81,9 @@ class TransformedDistribution(Distribution):
         below, above = y < (0 if count else axis.lower), y > axis.upper
         if below.any() or above.any():
             value = np.where(below, -np.inf, np.where(above, np.inf, value))
+        if len(value) == 1 < value.size < len(self):  # a product beats two short inner loops
+            lines = np.concatenate([value, np.ones_like(value)])
+            return np.dot(np.stack([self.scale, self.shift]).T, lines), slope
         h = self.scale[:, None] * value
         h += self.shift[:, None]
         return h, slope
@@ -97,6 +107,13 @@ class TransformedDistribution(Distribution):
         return self.link.log_cdf(self._transformation(y))
 
     def _logsf(self, y: Floats) -> Floats:
+        is_many = len(y) == len(self.theta) == 1 and y.size * len(self) > _MANY_VALUES
+        if is_many and self.link.name == "cloglog" and (self.scale == 1).all():
+            # Under proportional hazards a value needs no exponential of its own.
+            first = self._take(slice(1))
+            h, gaps = first._transformation(y), self.shift[:, None] - first.shift
+            if np.abs(gaps).max() + np.abs(h[np.isfinite(h)]).max(initial=0) < _SAFE_EXPONENT:
+                return np.dot(np.exp(gaps), -np.exp(h))
         return self.link.log_sf(self._transformation(y))
 
     def _logpdf(self, y: Floats) -> Floats:

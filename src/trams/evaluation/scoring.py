@@ -17,6 +17,7 @@ from trams.data.table import is_partitioned
 from trams.evaluation import squared_errors
 from trams.evaluation.censoring import Times
 from trams.evaluation.concordance import antolini, harrell
+from trams.evaluation.crps import proper_crps, unweighted_crps
 from trams.evaluation.held_out import Tally, is_predicted, response_of
 from trams.models.base import Estimator
 from trams.models.model import Model
@@ -25,8 +26,8 @@ from trams.models.model import Model
 Score = Callable[[Distribution, Response, Response], Tally]
 SCORES: dict[str, Score] = {
     "log_score": lambda d, y, _: Tally.of_rows(d.log_likelihood(y)),
-    "crps": lambda d, y, whole: Tally.of_rows(squared_errors.proper_crps(d, y, whole, None)),
-    "survival_crps": lambda d, y, _: Tally.of_rows(squared_errors.unweighted_crps(d, y)),
+    "crps": lambda d, y, whole: Tally.of_rows(proper_crps(d, y, whole, None)),
+    "survival_crps": lambda d, y, _: Tally.of_rows(unweighted_crps(d, y)),
     "integrated_brier_score": lambda d, y, whole: Tally.of_rows(
         squared_errors.integrated_brier(d, y, whole, None)
     ),

@@ -11,6 +11,7 @@ from trams.core.banded import BorderedBand, Cholesky
 from trams.core.errors import ConvergenceError, InputError
 from trams.core.estimation import Estimate
 from trams.core.newton import typical_size
+from trams.core.threads import threads_from_blas
 
 _BLOCK = 20_000  # rows of scores that are made dense at a time
 
@@ -34,6 +35,7 @@ class Information:
         lacking = np.zeros((len(self.free) - combinations.shape[1], len(combinations)))
         return self.factor.solve(np.concatenate([combinations.T, lacking]))
 
+    @threads_from_blas()
     def covariance(self, combinations: Floats) -> Floats:
         """The covariance of `combinations @ params`."""
         if not len(combinations):

@@ -30,13 +30,10 @@ class Neighbours:
         )
         starts = np.arange(0, votes.size + 1, len(leaves), dtype=self._in_leaf.indptr.dtype)
         shape = len(votes), len(self._totals)
-        weights = (
-            csr_array((votes.ravel(), leaves.T.ravel(), starts), shape) @ self._in_leaf
-        ).astype(float)
-        owners = np.repeat(np.arange(len(votes)), np.diff(weights.indptr))
-        sums, squares = (
-            np.bincount(owners, own)
-            for own in (weights.data, weights.data**2 / self._counts[weights.indices])
-        )
-        weights.data *= sums[owners] / squares[owners]
+        weights = csr_array((votes.ravel(), leaves.T.ravel(), starts), shape) @ self._in_leaf
+        values, sizes = weights.data.astype(float), np.diff(weights.indptr)
+        firsts, sizes = weights.indptr[:-1][sizes > 0], sizes[sizes > 0]
+        squares = values**2 / self._counts.take(weights.indices)
+        values *= (np.add.reduceat(values, firsts) / np.add.reduceat(squares, firsts)).repeat(sizes)
+        weights.data = values  # the matrix's own `astype` would sort every line
         return weights

@@ -52,7 +52,7 @@ class Sums(NamedTuple):
             return _members(stratum[rows], n_strata) @ weighted.T, np.dot(weighted, chunk.T)
 
         n_chunks = -(-n // length) * bool(size)
-        for own_sums, own_squares in ordered_map(of_chunk, n_chunks, threaded=n_chunks > 3):
+        for own_sums, own_squares in ordered_map(of_chunk, n_chunks, threaded=n_chunks > 2):
             sums += own_sums
             squares += own_squares
         if stratum is None:

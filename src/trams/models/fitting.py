@@ -16,6 +16,7 @@ from trams.core.penalty import effective_parameters
 from trams.core.predictor import Predictor, Sample
 from trams.core.ridge import Ridge
 from trams.core.start import made_feasible, marginal_start
+from trams.core.threads import threads_from_blas
 from trams.data import limits
 from trams.data.encoder import Encoder
 from trams.data.formula import Formula
@@ -56,6 +57,7 @@ def fit_model(spec: Spec, formula: Formula, rows: Rows) -> tuple[Fitted, Floats]
     return fit_in(Scope(spec, rows), formula)
 
 
+@threads_from_blas()
 def fit_in(scope: Scope, formula: Formula) -> tuple[Fitted, Floats]:
     spec, rows, weights = scope.spec, scope.rows, scope.weights
     table, outcome = rows.table, rows.outcome
