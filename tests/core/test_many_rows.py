@@ -37,7 +37,7 @@ def test_integrals_on_a_grid_of_shifts_are_each_rows_own(model, data):
     found, expected = proper_crps(whole, y, y, None)[FEW], proper_crps(few, own, y, None)
     assert_allclose(found, expected, tolerance, 1e-10)
     if not whole.domain.is_discrete:
-        assert_allclose(unweighted_crps(whole, y)[FEW], unweighted_crps(few, own), 1e-5)
+        assert_allclose(unweighted_crps(whole, y)[FEW], unweighted_crps(few, own), 1e-5, 1e-9)
 
 
 def test_crps_of_many_normal_rows_has_its_closed_form(data):

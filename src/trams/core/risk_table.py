@@ -53,12 +53,13 @@ class RiskTable:
         return self._product_limit(self.censored, self.at_risk - self.events)
 
     def _product_limit(self, ending: Floats, at_risk: Floats) -> StepCurve:
-        jumps = ending > 0
+        jumps = np.flatnonzero(ending > 0)  # a mask would be searched for each array
         kept = np.maximum(1 - ending[jumps] / at_risk[jumps], 0)
         return StepCurve(self.times[jumps], np.r_[1.0, np.cumprod(kept)])
 
     @np.errstate(divide="ignore")
     def greenwood_errors(self) -> Floats:
         """Of the log of `survival().values`."""
-        at_risk, events = self.at_risk[self.events > 0], self.events[self.events > 0]
+        jumps = np.flatnonzero(self.events > 0)
+        at_risk, events = self.at_risk[jumps], self.events[jumps]
         return np.sqrt(np.r_[0.0, np.cumsum(events / (at_risk * (at_risk - events)))])
