@@ -7,7 +7,7 @@ neighbours. The border belongs to the shift and scale coefficients.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -82,7 +82,9 @@ class BorderedBand:
         return np.concatenate([self.band[0], self.corner.diagonal()])
 
     def is_finite(self) -> bool:
-        return math.isfinite(self.band.sum() + self.border.sum() + self.corner.sum())
+        return math.isfinite(
+            self.diagonal().sum()
+        )  # which any overflow in a sum of squares reaches
 
     def __matmul__(self, vector: Floats) -> Floats:
         head, tail = vector[: len(self.border)], vector[len(self.border) :]
@@ -107,6 +109,16 @@ class BorderedBand:
 
     def factor(self, free: Bools) -> "Cholesky | None":
         """The Cholesky factor over the free parameters; None unless it is positive definite."""
+        key = free.tobytes()
+        if key not in self._factors:
+            self._factors[key] = self._factorised(free)
+        return self._factors[key]
+
+    @cached_property
+    def _factors(self) -> dict[bytes, "Cholesky | None"]:
+        return {}
+
+    def _factorised(self, free: Bools) -> "Cholesky | None":
         matrix = self if np.count_nonzero(free) == len(free) else self._restricted(free)
         band, failed = lapack.dpbtrf(matrix.band, 1)
         if failed:

@@ -147,7 +147,8 @@ def effective_parameters(
     Those of (I + S)⁻¹ S and of its square are a log-determinant's slope and minus its curvature.
     """
     nudge, size = 1e-3, float(free.sum())
-    factors = [information.plus_band(k * nudge * penalty_band).factor(free) for k in (-1, 0, 1)]
+    below, above = (information.plus_band(k * nudge * penalty_band) for k in (-1, 1))
+    factors = [own.factor(free) for own in (below, information, above)]
     logs = [factor.log_determinant() for factor in factors if factor is not None]
     if len(logs) < 3:
         return size, size

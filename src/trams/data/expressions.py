@@ -10,7 +10,7 @@ import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -76,17 +76,17 @@ class Expression:
     tree: ast.expr
     variables: tuple[str, ...]
 
-    @property
+    @cached_property
     def wrapper(self) -> str | None:
         name = _function(self.tree) if isinstance(self.tree, ast.Call) else None
         return name if name in WRAPPERS else None
 
-    @property
+    @cached_property
     def is_learned(self) -> bool:
         calls = (node for node in ast.walk(self.tree) if isinstance(node, ast.Call))
         return any(_function(call) in LEARNED for call in calls)
 
-    @property
+    @cached_property
     def is_smooth(self) -> bool:
         return isinstance(self.tree, ast.Call) and _function(self.tree) == "s"
 

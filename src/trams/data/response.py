@@ -28,9 +28,8 @@ def is_categorical(outcome: Outcome) -> bool:
         return outcome.kind == "column"
     if column.dtype == "b":
         return True
-    return all(
-        len(pd.unique(part[part == part])) <= 2 for part in (column.values[:99], column.values)
-    )
+    values, first = column.values, {own for own in column.values[:20].tolist() if own == own}
+    return len(first) <= 2 and len(pd.unique(values[values == values])) <= 2
 
 
 def ordinal_domain(outcome: Outcome, table: Table) -> Domain:
