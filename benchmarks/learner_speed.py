@@ -1,6 +1,6 @@
 """The learners' time and memory beside their peers', in one run.
 
-Usage: python benchmarks/learner_speed.py FOLDER [--million]
+Usage: python benchmarks/learner_speed.py [FOLDER | --million]
 
 FOLDER holds concrete.csv. Needs the `boost` and `bench` extras. Both sides get one thread.
 """
@@ -115,5 +115,6 @@ if __name__ == "__main__":
         growth()
     else:
         with threadpool_limits(1):
-            on_concrete(Path(sys.argv[1]))
+            if sys.argv[1:]:
+                on_concrete(Path(sys.argv[1]))
             on_simulated()

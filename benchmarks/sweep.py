@@ -1,20 +1,30 @@
 """Each feature and interface, on small, large and awkward inputs, beside its fastest peer.
 
-Usage: python benchmarks/sweep.py [PART ...], of fits, floor, shapes, predictions, features,
-commands and scaling. A ratio above 1 means that trams is faster. The worst gaps are listed last.
+Usage: python benchmarks/sweep.py [PART ...]
 
-Needs the `bench`, `deep` and `io` extras, and R with the packages survival and ordinal.
+The parts are the keys of PARTS and SCRIPTS. A ratio above 1 means that trams is faster. The worst
+gaps are listed last. Needs the `bench`, `boost`, `deep` and `io` extras, and R with the packages
+survival, ordinal, coin, multcomp and sandwich.
 """
 
+import subprocess
 import sys
 import time
 import tracemalloc
 from collections.abc import Callable
+from pathlib import Path
 
 import pandas as pd
-import sweep_cases
-from sweep_cases import Case
+from sweep_case import Case
+from sweep_families import families, methods
+from sweep_fits import fits, floor, shapes
+from sweep_uses import commands, features, predictions, scaling
 
+PARTS = {
+    own.__name__: own
+    for own in (fits, floor, shapes, predictions, features, methods, families, commands, scaling)
+}
+SCRIPTS = {own: f"{own}_speed.py" for own in ("inference", "extension", "learner", "deep")}
 _ENOUGH = 1.0  # seconds of repeats
 _MOST_REPEATS = 30
 
@@ -65,9 +75,13 @@ def show(lines: list[dict[str, object]]) -> None:
 
 def main() -> None:
     every = []
-    for part in sys.argv[1:] or sweep_cases.PARTS:
+    for part in sys.argv[1:] or [*PARTS, *SCRIPTS]:
+        if part in SCRIPTS:
+            print(part, flush=True)
+            subprocess.run([sys.executable, Path(__file__).with_name(SCRIPTS[part])], check=True)
+            continue
         lines = []
-        for case in sweep_cases.PARTS[part]():
+        for case in PARTS[part]():
             lines.append(line_of(case))
             print(*lines[-1].values(), file=sys.stderr)
         print(part)
