@@ -18,10 +18,10 @@ from pycox.models import CoxPH
 from simulate import COVARIATES, simulate
 
 import trams
-from trams.deep import DCTM, MLP
+from trams.deep import DCTM, MLP, DeepSurv
 
 EPOCHS = 20
-HEADS = ("bernstein_shift", "bernstein")
+HEADS = ("bernstein_shift", "bernstein", "DeepSurv")
 
 
 def pycox_run(data, epochs: int, stops_early: bool, seed: int = 0) -> float:
@@ -45,8 +45,8 @@ def pycox_run(data, epochs: int, stops_early: bool, seed: int = 0) -> float:
     return len(log.to_pandas())
 
 
-def dctm(epochs: int, stops_early: bool, **options) -> DCTM:
-    return DCTM(
+def network(epochs: int, stops_early: bool, kind=DCTM, **options):
+    return kind(
         f"Surv(time, event) ~ {' + '.join(COVARIATES)}",
         encoder=MLP((32, 32), 0.1, batch_norm=True, ramps=False),
         batch_size=256,
@@ -65,11 +65,12 @@ def compare_training(n_rows: int) -> None:
         ("pycox", EPOCHS): partial(pycox_run, data, EPOCHS, False),
         ("pycox", 1): partial(pycox_run, data, 1, False),
         ("pycox", "early"): lambda: sum(pycox_run(data, 300, True, seed) for seed in range(3)),
-        ("ten", EPOCHS): partial(trams.Ensemble(dctm(EPOCHS, False), random_state=0).fit, data),
-        ("ten", "early"): partial(trams.Ensemble(dctm(300, True), random_state=0).fit, data),
+        ("ten", EPOCHS): partial(trams.Ensemble(network(EPOCHS, False), random_state=0).fit, data),
+        ("ten", "early"): partial(trams.Ensemble(network(300, True), random_state=0).fit, data),
     }
     for head, epochs in product(HEADS, (EPOCHS, 1)):
-        runs[head, epochs] = partial(dctm(epochs, False, head=head).fit, data)
+        options = {"kind": DeepSurv} if head == "DeepSurv" else {"head": head}
+        runs[head, epochs] = partial(network(epochs, False, **options).fit, data)
     # In turns, so that a slow spell of the machine meets all of them.
     rounds = [{name: best_of(1, run)[0] for name, run in runs.items()} for _ in range(5)]
     best = {name: min(times[name] for times in rounds) for name in runs}

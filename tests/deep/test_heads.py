@@ -120,6 +120,29 @@ def test_partial_likelihood_is_efrons():
     assert_allclose(partial_likelihood_losses(risk, targets, weights), [*expected, 0], rtol=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_partial_likelihood_of_stacked_members_matches_a_loop(seed):
+    rng = np.random.default_rng(seed)
+    entry = rng.integers(4, size=(3, 30)) * (seed % 2)
+    exit_, event = entry + rng.integers(1, 5, size=(3, 30)), rng.random((3, 30)) < 0.7
+    risk, weights = 4 * rng.normal(size=(3, 30)), rng.integers(3, size=(3, 30)) * 1.0
+    expected = np.zeros((3, 30))
+    for m, i in zip(*np.nonzero(event & (weights > 0)), strict=True):
+        tied = (exit_[m] == exit_[m, i]) & event[m] & (weights[m] > 0)
+        at_risk = (entry[m] < exit_[m, i]) & (exit_[m] >= exit_[m, i])
+        presence = at_risk - tied * tied[:i].sum() / tied.sum()
+        expected[m, i] = np.log(presence @ (weights[m] * np.exp(risk[m]))) - risk[m, i]
+    given = torch.tensor(risk, requires_grad=True), torch.tensor(np.dstack([entry, exit_, event]))
+
+    def losses(risk):
+        return partial_likelihood_losses(risk, given[1], torch.tensor(weights)) * torch.tensor(
+            weights
+        )
+
+    assert_allclose(losses(given[0]).detach(), expected * weights, atol=1e-8)
+    assert torch.autograd.gradcheck(losses, given[:1], eps=1e-4, atol=1e-4)
+
+
 def test_baseline_with_covariates_is_refused(data):
     with pytest.raises(trams.InputError, match="without covariates"):
         Head("bernstein", 2, trams.Coxph("y ~ x").fit(data))

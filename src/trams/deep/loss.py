@@ -130,14 +130,24 @@ def partial_likelihood_losses(risk: Tensor, targets: Tensor, weights: Tensor) ->
 
     `targets` holds the ranks of each row's entry and exit, and whether it ends in an event.
     """
-    entry, exit_, event = targets.unbind(-1)
-    at_risk = (entry.unsqueeze(-2) < exit_.unsqueeze(-1)) & (
-        exit_.unsqueeze(-2) >= exit_.unsqueeze(-1)
-    )
+    risk, weights, entry, exit_, event = torch.broadcast_tensors(risk, weights, *targets.unbind(-1))  # type: ignore[no-untyped-call]
+    # Sums over late entries are subtracted, which takes double precision wherever there is any.
+    precise = risk if risk.is_mps else risk.double()
+    centred = precise - precise.detach().amax(-1, keepdim=True)
+    mass = weights * centred.exp()
+
+    def from_on(keys: Tensor, *firsts: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
+        """The rows' order, and for each of `firsts` its place and the mass from that key on."""
+        ordered, order = keys.contiguous().sort(stable=True)
+        sums = nn.functional.pad(mass.gather(-1, order), (0, 1)).flip(-1).cumsum(-1).flip(-1)
+        places = [torch.searchsorted(ordered, own.contiguous()) for own in firsts]
+        return order, places, [sums.gather(-1, own) for own in places]
+
     ends = event > 0
-    tied = (exit_.unsqueeze(-2) == exit_.unsqueeze(-1)) & (ends & (weights > 0)).unsqueeze(-2)
+    keys = 2 * exit_ + ~(ends & (weights > 0))  # at a tie, the events come first
+    order, (first, stop), (with_tied, without) = from_on(keys, 2 * exit_, 2 * exit_ + 1)
     # Of d tied events, the k-th finds the share k / d of each of them gone.
-    gone = tied.tril(-1).sum(-1, keepdim=True) / tied.sum(-1, keepdim=True).clamp(min=1)
-    presence = at_risk * (1 - tied * gone) * weights.unsqueeze(-2)
-    rivals = risk.unsqueeze(-2) + presence.log().clamp(min=-1e30)
-    return torch.where(ends, rivals.logsumexp(-1) - risk, 0.0)
+    gone = ((order.argsort() - first).to(mass.dtype) / (stop - first).clamp(min=1)).clamp(max=1)
+    rivals = torch.lerp(with_tied, without, gone) - from_on(entry, exit_)[2][0]
+    least = (mass * (1 - gone)).clamp(min=torch.finfo(mass.dtype).tiny ** 0.5)
+    return torch.where(ends, torch.maximum(rivals, least).log() - centred, 0.0).to(risk.dtype)

@@ -9,9 +9,10 @@ from trams.inference.chi_squared import whitener
 
 def orthonormal(columns: Floats, counts: Floats) -> Floats:
     """A basis of the centred columns, in which row i stands counts[i] times."""
-    centred = columns - np.average(columns, axis=0, weights=counts)
-    centred *= np.abs(centred).max(axis=0) > 1e-9 * np.abs(columns).max(axis=0)
-    return centred @ whitener(centred.T * counts @ centred)
+    lines = np.ascontiguousarray(columns.T)  # NumPy is slow along a short last axis
+    centred = lines - (lines @ counts / counts.sum())[:, None]
+    centred *= (np.abs(centred).max(axis=1) > 1e-9 * np.abs(lines).max(axis=1))[:, None]
+    return (whitener(centred * counts @ centred.T).T @ centred).T
 
 
 def tamed(scores: Floats, counts: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Transformation boosting: of a shift, or of the whole transformation."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,7 +12,7 @@ from trams.core.arrays import Floats
 from trams.core.distribution import Distribution
 from trams.core.errors import InputError, check_choice, check_count, check_jobs
 from trams.core.seeds import seed_of
-from trams.core.threads import thread_count
+from trams.core.threads import thread_count, threads_from_blas
 from trams.data.features import Features
 from trams.data.resampling import fold_weights
 from trams.data.table import Table
@@ -141,7 +142,9 @@ class ShiftBoosting(Learner):
                     self._is_tame,
                 )
             rate = self.learning_rate or _RATES[self.learner]
-            return boost(stage, learner, fitted, held, self.n_steps, rate, self.progress)
+            # BLAS's threads would spin while LightGBM's want the cores.
+            with threads_from_blas() if self.learner == "tree" else nullcontext():
+                return boost(stage, learner, fitted, held, self.n_steps, rate, self.progress)
 
         stage = ShiftStage(problem)
         shift, values = run(stage)
