@@ -33,7 +33,7 @@ def main(folder: Path, millions: int) -> None:
         for k in range(millions * 1_000_000 // _FILE_ROWS):
             rows = simulate(_FILE_ROWS, seed=k, effects_seed=0)[[*COVARIATES, "time", "event"]]
             rows.to_parquet(folder / f"{k:04}.parquet", use_dictionary=False)
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster):
         peak, done, start = [0], threading.Event(), time.perf_counter()
         threading.Thread(target=watch, args=(peak, done), daemon=True).start()

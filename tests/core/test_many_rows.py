@@ -35,7 +35,7 @@ def test_integrals_on_a_grid_of_shifts_are_each_rows_own(model, data):
     # The weights for censoring are averaged over panels, and a grid's panels are finer.
     tolerance = 2e-3 if "Surv" in model.formula else 1e-7
     found, expected = proper_crps(whole, y, y, None)[FEW], proper_crps(few, own, y, None)
-    assert_allclose(found, expected, tolerance, 1e-10)
+    assert_allclose(found, expected, tolerance, 1e-3 * tolerance)
     if not whole.domain.is_discrete:
         assert_allclose(unweighted_crps(whole, y)[FEW], unweighted_crps(few, own), 1e-5, 1e-9)
 
@@ -68,3 +68,18 @@ def test_curves_and_quantiles_in_blocks(formula, oddity, data):
     p = np.random.default_rng(0).random((len(new), 8))
     found = whole.quantile(p, paired=True)[-300:]
     assert_allclose(found, whole[-300:].quantile(p[-300:], paired=True), 1e-10)
+
+
+def test_crps_is_the_brier_scores_integral_under_heavy_censoring():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(3000, 1))
+    onset, end = rng.exponential(np.exp(-x[:, 0] / 2)), rng.exponential(0.4, len(x))
+    y = trams.Surv(np.minimum(onset, end), onset <= end)
+    whole, times = trams.Survreg().fit(x, y).predict_distribution(x), np.linspace(0, 1.5, 3001)
+    expected = np.trapezoid(trams.metrics.brier_score(whole, y, times), times)
+    assert trams.metrics.crps(whole, y, horizon=1.5) == pytest.approx(expected, rel=2e-4)
+    thirds = [
+        trams.metrics.crps(whole[own], y[own], horizon=1.5, censoring=y)
+        for own in np.split(np.arange(3000), 3)
+    ]
+    assert np.mean(thirds) == pytest.approx(expected, rel=2e-4)

@@ -140,6 +140,17 @@ def test_large_fit_does_not_depend_on_threads_or_row_order():
     assert_allclose(model.fit(data[::-1]).params_, params, atol=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("bulk", [0.0, 0.3])
+def test_a_few_rows_that_the_subsample_misjudges_do_not_derail_a_large_fit(seed, bulk):
+    rng, data = np.random.default_rng(seed), simulated(32_000, seed)
+    data["dose"] = bulk * data.x + np.where(data.index < 10, 30 * rng.normal(size=len(data)), 0)
+    model = trams.Coxph("Surv(time, event) ~ dose + group")
+    loglik = model.fit(data).loglik_
+    assert model.convergence_.iterations < 25
+    assert model.fit(data.sample(frac=1, random_state=0)).loglik_ == pytest.approx(loglik, abs=1e-6)
+
+
 def test_iteration_limit_raises_with_the_record(data):
     with pytest.raises(trams.ConvergenceError, match="raise max_iter") as caught:
         trams.Coxph("y ~ x", max_iter=1).fit(data)

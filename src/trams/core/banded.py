@@ -82,9 +82,8 @@ class BorderedBand:
         return np.concatenate([self.band[0], self.corner.diagonal()])
 
     def is_finite(self) -> bool:
-        return math.isfinite(
-            self.diagonal().sum()
-        )  # which any overflow in a sum of squares reaches
+        """Judged by the diagonal, which any overflow in a sum of squares reaches."""
+        return math.isfinite(self.diagonal().sum())
 
     def __matmul__(self, vector: Floats) -> Floats:
         head, tail = vector[: len(self.border)], vector[len(self.border) :]

@@ -86,8 +86,8 @@ def _bernstein(u: Floats, degree: int) -> Floats:
         np.multiply(polynomials[j], u, out=polynomials[j + 1])
     rest = power = 1 - u
     for j in range(degree - 1, -1, -1):
-        polynomials[j] *= power * math.comb(degree, j) if j else power
-        power = power * rest if j else power
+        polynomials[j] *= power * math.comb(degree, j)
+        power = power * rest
     return polynomials
 
 

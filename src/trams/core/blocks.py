@@ -74,12 +74,9 @@ class Blocks:
 def _matrix_shape(predictor: Predictor, plan: BlockPlan) -> tuple[int, int]:
     """Of a block's design, scale and rise, one below the other."""
     n_windows = 2 if plan.kind in (Kind.EXACT, Kind.INTERVAL) else 1
-    n_lines = (
-        n_windows * plan.width * len(predictor.mixing) + predictor.n_params - predictor.n_theta
-    )
-    return n_lines, len(plan.rows) if plan.sizes is None else len(plan.sizes) * int(
-        plan.sizes.max()
-    )
+    n_lines = n_windows * plan.width * len(predictor.mixing) + len(predictor.spreads)
+    n_rows = len(plan.rows) if plan.sizes is None else len(plan.sizes) * int(plan.sizes.max())
+    return n_lines, n_rows
 
 
 def _build(predictor: Predictor, sample: Sample, plan: BlockPlan, matrix: Floats) -> Block:
@@ -99,7 +96,8 @@ def _build(predictor: Predictor, sample: Sample, plan: BlockPlan, matrix: Floats
     design, scale = matrix[:end], matrix[end : end + len(predictor.scale)]
     design[: len(value)] = value
     if rise is not None:
-        matrix[-len(rise) :], rise = rise, matrix[-len(rise) :]
+        matrix[-len(rise) :] = rise
+        rise = matrix[-len(rise) :]
     predictor.shift.gather(covariates.shift, rows, design[len(value) :], predictor.sign)
     if len(scale):
         predictor.scale.gather(covariates.scale, rows, scale)

@@ -303,8 +303,11 @@ class Distribution(ABC):
             raise InputError("Give one time, or one for each row.")
         with np.errstate(all="ignore"):
             log_survival = self._logsf(start[:, None])
-        if np.isneginf(log_survival).any():
-            raise InputError("Survival past this time is impossible, so it cannot be given.")
+        if (rows := np.flatnonzero(np.isneginf(log_survival))).size:
+            raise InputError(
+                f"Survival past this time is impossible for {rows.size:,} of the rows. The first "
+                f"is at position {rows[0]}; check its time and covariates."
+            )
         return _GivenSurvival(self, start[:, None], log_survival, self.domain)
 
     def curves(

@@ -1,27 +1,23 @@
 """From a sample to the maximum of its likelihood, penalised for the default basis."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from trams.core.arrays import Bools, Floats
 from trams.core.likelihood import Likelihood
 from trams.core.newton import TOLERANCE, Convergence, Evaluation, Solution, maximise
 from trams.core.penalty import PILOT_STRENGTH, Penalised, Roughness, best_log2_strength, penalised
 from trams.core.predictor import Predictor, Sample
-from trams.core.response import Kind
+from trams.core.subsample import is_represented, subsample
 
-_SUBSAMPLE_FROM = 30_000  # rows
-_SUBSAMPLE_SHARE = 12
-_TAIL = 0.005
-_RUN = 8
 _EXPANSION_GAIN = 1.0
 _EXPANDED_FROM = 10_000  # rows
 _SUBSAMPLE_ITERATIONS = 15
+_SAMPLING_ERRORS = 5
 _ROUGH_TOLERANCE = 1e-5
 _PILOT_TOLERANCE = 1e-7
-_LOOSE_TOLERANCE, _LOOSE_GAIN = 5e-4, 0.5
+_LOOSE_TOLERANCE, _LOOSE_GAIN = 1e-4, 0.05
 
 
 @dataclass(frozen=True)
@@ -46,8 +42,43 @@ def estimate(
     ridge: Floats | None = None,
 ) -> Estimate:
     """`smoothing` is the penalty's strength: 0 for none, None to choose it from the data."""
-    start = _subsample_start(predictor, sample, start, free, smoothing)
-    return settle(Likelihood(predictor, sample).with_ridge(ridge), start, free, smoothing, max_iter)
+    whole, part = Likelihood(predictor, sample).with_ridge(ridge), subsample(predictor, sample)
+    if part is None:
+        return settle(whole, start, free, smoothing, max_iter)
+    return settle_after(whole, Likelihood(predictor, part), start, free, smoothing, max_iter)
+
+
+def settle_after(
+    whole: Likelihood,
+    part: Likelihood,
+    start: Floats,
+    free: Bools,
+    smoothing: float | None,
+    max_iter: int,
+) -> Estimate:
+    """Spend the early iterations on a weighted part of the rows, unless that misleads."""
+    doubt = _SAMPLING_ERRORS * whole.total_weight / math.sqrt(len(part.sample))
+    least, guess = part(start).value - doubt, _rough_start(part, start, free, smoothing)
+    # A row that the part lacks can be all but impossible at the part's optimum.
+    if guess is not start and whole(guess).value > least:
+        result = settle(whole, guess, free, smoothing, max_iter)
+        if result.solution.convergence.converged:
+            return result
+    return settle(whole, start, free, smoothing, max_iter)
+
+
+def _rough_start(part: Likelihood, start: Floats, free: Bools, smoothing: float | None) -> Floats:
+    """Near the optimum of some of the rows; or `start`, if they have none."""
+    predictor, guess = part.predictor, start
+    if (smaller := subsample(predictor, part.sample)) is not None:
+        guess = _rough_start(Likelihood(predictor, smaller), start, free, smoothing)
+    solve = _solver(part, free & is_represented(predictor, part.sample), _SUBSAMPLE_ITERATIONS)
+    solution = solve(guess, _pilot(predictor, smoothing), _ROUGH_TOLERANCE)
+    if not solution.convergence.converged:
+        return start
+    flat = solution.convergence.active_constraints > 0
+    # A row that the subsample lacks may need a slope where the subsample left none.
+    return solution.params + (0.01 if flat else 0.0) * (start - solution.params)
 
 
 def _pilot(predictor: Predictor, smoothing: float | None) -> Roughness | None:
@@ -139,50 +170,3 @@ def _solver(
         return maximise(objective, start, steps, free, max_iter=max_iter, tolerance=tolerance)
 
     return solve
-
-
-def _subsample_start(
-    predictor: Predictor, sample: Sample, start: Floats, free: Bools, smoothing: float | None
-) -> Floats:
-    """On large data, spend the early iterations on a fraction of the rows."""
-    size = len(sample) // _SUBSAMPLE_SHARE
-    if len(sample) < _SUBSAMPLE_FROM or size < 50 * predictor.n_params:
-        return start
-    part = _subsample(sample, size)
-    inner_start = _subsample_start(predictor, part, start, free, smoothing)
-    return rough_start(Likelihood(predictor, part), start, free, smoothing, inner_start)
-
-
-def _subsample(sample: Sample, size: int) -> Sample:
-    """Weighted to stand for all rows. It has both tails whole, since they alone shape h there."""
-    observed = sample.response.observed
-    place = observed.lower
-    if Kind.LEFT in observed.by_kind:
-        place = np.where(np.isfinite(place), place, observed.upper)
-    # Neighbouring rows share a line of the cache, so they come almost for free.
-    runs = np.random.default_rng(0).permutation(len(sample) // _RUN)[: size // _RUN]
-    drawn = (_RUN * runs[:, None] + np.arange(_RUN)).ravel()
-    low, high = np.quantile(place[drawn[:20_000]], [_TAIL, 1 - _TAIL], method="nearest")
-    is_kept = (place < low) | (place > high)
-    is_kept[drawn] = True
-    rows = np.flatnonzero(is_kept)
-    part, kept = sample.take(rows), place[rows]
-    counts = np.where((kept < low) | (kept > high), 1.0, len(sample) / len(drawn))
-    return replace(part, weights=counts * (1.0 if part.weights is None else part.weights))
-
-
-def rough_start(
-    part: Likelihood,
-    start: Floats,
-    free: Bools,
-    smoothing: float | None,
-    guess: Floats | None = None,
-) -> Floats:
-    """Near the optimum of some of the rows; or `start`, if they have none."""
-    solve, penalty = _solver(part, free, _SUBSAMPLE_ITERATIONS), _pilot(part.predictor, smoothing)
-    solution = solve(start if guess is None else guess, penalty, _ROUGH_TOLERANCE)
-    if not solution.convergence.converged:
-        return start
-    flat = solution.convergence.active_constraints > 0
-    # A row that the subsample lacks may need a slope where the subsample left none.
-    return solution.params + (0.01 if flat else 0.0) * (start - solution.params)

@@ -13,7 +13,8 @@ from trams.evaluation.censoring import Times, inverse
 
 _LOG_TAILS = np.log([[1e-12, 1e-7, 1e-4, 3e-3, 0.03, 0.12, 0.3]])
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(5)
-_CENSORING_CUTS = np.linspace(0, 1, 33)
+_CENSORING_CUTS = 33
+_WEIGHT_STEP = 0.02  # in its log, within a panel
 _CHUNK_ROWS = 512
 _POINTS_BETWEEN_CUTS = 50
 _MOST_COUNTS = 1_000_000
@@ -120,9 +121,7 @@ def _with_shared_cuts(
 ) -> Floats:
     """The panels' edges on the axis, in order and up to the horizon."""
     axis, shared = distribution._axis, distribution._breaks
-    if len(weight.times):  # they are sorted
-        jumps = weight.times[np.rint(_CENSORING_CUTS * (len(weight.times) - 1)).astype(int)]
-        shared = np.r_[shared, axis.forward(np.unique(jumps))]
+    shared = np.r_[shared, axis.forward(weight.cuts_before(horizon))]
     cuts = np.hstack([cuts, np.broadcast_to(shared, (len(cuts), len(shared)))])
     top = min(axis.farthest, axis.forward(np.array([horizon])).item())
     return np.sort(np.clip(cuts, -axis.farthest, top), axis=1)
@@ -144,6 +143,14 @@ class _Inverse:
         self.times, self._starts = curve.times, np.r_[0.0, curve.times]
         self._extra = 1 / np.where(curve.values > 0, curve.values, 1.0) - 1
         self._areas = np.r_[0.0, 0.0, np.cumsum(self._extra[1:-1] * np.diff(curve.times))]
+
+    def cuts_before(self, horizon: float) -> Floats:
+        """Times between which it grows by the same small factor."""
+        logs = np.log1p(self._extra[1 : 1 + self.times.searchsorted(horizon)])
+        if not len(logs):
+            return logs
+        levels = np.linspace(logs[0], logs[-1], max(_CENSORING_CUTS, int(logs[-1] / _WEIGHT_STEP)))
+        return self.times[np.unique(logs.searchsorted(levels))]
 
     def mean(self, edges: Floats) -> Floats:
         """Over each panel, exactly."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.linalg
 
 from trams.core.arrays import Floats, Ints
 from trams.core.distribution import Distribution
@@ -55,7 +56,7 @@ def usual_scores(is_discrete: bool, whole: Response) -> list[str]:
 
 
 def clustered_error(influence: Floats, clusters: Ints) -> float:
-    return float(np.linalg.norm(np.bincount(clusters, influence)))
+    return float(scipy.linalg.norm(np.bincount(clusters, influence), check_finite=False))
 
 
 def evaluate(

@@ -13,7 +13,7 @@ from trams.core.arrays import Bools, Floats
 from trams.core.banded import BorderedBand
 from trams.core.domain import Domain
 from trams.core.errors import FormulaError, InputError, suggestion
-from trams.core.estimation import Estimate, rough_start, settle
+from trams.core.estimation import Estimate, settle_after
 from trams.core.likelihood import Likelihood
 from trams.core.newton import Evaluation
 from trams.core.predictor import Predictor, Sample
@@ -194,13 +194,11 @@ class _PartitionedScope(Scope):
         steady = 0.1 * (np.arange(len(start)) >= predictor.n_theta) + (
             0 if ridge is None else ridge
         )
-        start = rough_start(
-            Likelihood(predictor, sample).with_ridge(steady), start, free, smoothing
-        )
+        part = Likelihood(predictor, sample).with_ridge(steady)
         whole = _PartitionedLikelihood(
             predictor, sample, self._partitions, reader, self._working_total
         )
-        return settle(whole.with_ridge(ridge), start, free, smoothing, max_iter)
+        return settle_after(whole.with_ridge(ridge), part, start, free, smoothing, max_iter)
 
     def row_counts(self, sample: Sample, domain: Domain) -> dict[str, int]:
         return dict(self._counts)
