@@ -11,13 +11,13 @@ from trams.core.penalty import PILOT_STRENGTH, Penalised, Roughness, best_log2_s
 from trams.core.predictor import Predictor, Sample
 from trams.core.subsample import is_represented, subsample
 
-_EXPANSION_GAIN = 1.0
+_EXPANSION_GAIN = 1.0  # that a solve on the expansion may leave
 _EXPANDED_FROM = 10_000  # rows
 _SUBSAMPLE_ITERATIONS = 15
 _SAMPLING_ERRORS = 5
 _ROUGH_TOLERANCE = 1e-5
 _PILOT_TOLERANCE = 1e-7
-_LOOSE_TOLERANCE, _LOOSE_GAIN = 1e-4, 0.05
+_LOOSE_TOLERANCE, _LOOSE_GAIN = 1e-4, 0.05  # for each row, and in all
 
 
 @dataclass(frozen=True)

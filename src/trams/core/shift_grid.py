@@ -18,7 +18,7 @@ _SPACING = 0.02
 _NEIGHBOURS = np.arange(6)
 _TO_POLYNOMIAL = np.linalg.inv(np.vander(_NEIGHBOURS - 2.0, increasing=True)).T
 _ROWS_PER_POINT = 8  # with fewer, the grid saves little
-_LEAST_ROWS = 2_000
+_LEAST_ROWS = _MOST_POINTS = 2_000
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,9 @@ def shift_grids(distribution: "TransformedDistribution") -> Iterator[ShiftGrid]:
             continue
         # A few wild rows must not stretch the grid.
         shifts = distribution.shift[rows]
-        reach = len(rows) / _ROWS_PER_POINT * _SPACING / 2
-        is_near = np.abs(shifts - np.sort(shifts[:999])[min(len(rows), 999) // 2]) < min(reach, 20)
+        reach = min(len(rows) / _ROWS_PER_POINT, _MOST_POINTS) * _SPACING / 2
+        usual = np.quantile(shifts[:: 1 + len(rows) // 1000], 0.5, method="nearest")
+        is_near = np.abs(shifts - usual) < reach
         rows, shifts = rows[is_near], shifts[is_near]
         start = (np.floor(shifts.min() / _SPACING) - 3) * _SPACING
         places = (shifts - start) / _SPACING

@@ -85,11 +85,9 @@ class _LifeTable:
         self._extra = 0.3 * weights.sum() / len(weights)
 
     def log_survival(self, edges: Floats) -> Floats:
-        bins, size, extra = edges.searchsorted(self._last_seen), len(edges) + 1, self._extra
-        events, leaving = (
-            np.bincount(bins, self._events, size),
-            np.bincount(bins, self._leaving, size),
-        )
+        bins, extra = edges.searchsorted(self._last_seen), self._extra
+        events = np.bincount(bins, self._events, len(edges) + 1)
+        leaving = np.bincount(bins, self._leaving, len(edges) + 1)
         at_risk = (events + leaving)[::-1].cumsum()[::-1] - leaving / 2
         return np.log1p(-(events + extra) / (np.maximum(at_risk, events) + 2 * extra)).cumsum()[:-1]
 

@@ -57,55 +57,44 @@ def row_scores(terms: RowTerms, by_h: Floats, by_rise: Floats | None) -> Floats:
     return scores
 
 
-def _chained(
-    first: Floats, own: Floats, by_own: Floats, cross: Floats | None, by_other: Floats | None
-) -> Floats:
-    """The derivative by one argument, and below it that derivative's Jacobian."""
-    crossed = cross is not None and by_other is not None
-    if crossed and len(by_other) > len(by_own):  # type: ignore[arg-type]
-        own, by_own, cross, by_other = cross, by_other, own, by_own  # type: ignore[assignment]
-    lines = np.empty((1 + len(by_own), len(first)))
-    lines[0] = first
-    np.multiply(by_own, own, out=lines[1:])
-    if crossed:
-        lines[1 : 1 + len(by_other)] += by_other * cross  # type: ignore[arg-type, operator]
-    return lines
-
-
 def _sums(
-    derivatives: tuple[Floats, Floats, Floats | None],
-    by_own: Floats,
-    by_other: Floats | None,
-    n_theta: int,
-    n_tiles: int,
+    first: Floats, parts: list[tuple[Floats, Floats]], by_own: Floats, n_theta: int, n_tiles: int
 ) -> Sums:
-    """What one of the two arguments adds, given the derivatives by it and by it and each."""
-    (first, second, cross), rest = derivatives, by_own[n_theta:]
-    if cross is None and len(by_own) >= _MANY_LINES and second.max() <= 0:
-        roots = by_own * np.sqrt(-second)  # BLAS does half the work for a matrix times itself
-        top = roots[:n_theta]
-        parts = (by_own[:n_theta], first[None]), (top, top), (top, roots[n_theta:])
-        gradient, *hessian = (_products(*own, n_tiles) for own in parts)
-        corner = -np.dot(roots[n_theta:], roots[n_theta:].T)
-        return Sums(
-            np.concatenate([gradient, *map(np.negative, hessian)], axis=2),
-            np.dot(rest, first),
-            corner,
-        )
-    lines = _chained(first, second, by_own, cross, by_other)
+    """What one argument adds. `parts` pairs its second derivatives with their Jacobians."""
+    (second, jacobian), *others = parts
+    if not others and len(by_own) >= _MANY_LINES and second.max() <= 0:
+        return _concave_sums(first, second, by_own, n_theta, n_tiles)
+    lines = np.empty((1 + len(jacobian), len(first)))
+    lines[0] = first
+    np.multiply(jacobian, second, out=lines[1:])
+    for second, jacobian in others:  # which are no longer than the first
+        lines[1 : 1 + len(jacobian)] += jacobian * second
     if n_tiles == 1:
         whole = np.dot(by_own, lines.T)
         return Sums(whole[None, :n_theta], whole[n_theta:, 0], whole[n_theta:, 1 + n_theta :])
-    of_theta = _products(by_own[:n_theta], lines, n_tiles)
+    of_theta, rest = _products(by_own[:n_theta], lines, n_tiles), by_own[n_theta:]
     return Sums(of_theta, np.dot(rest, first), np.dot(rest, lines[1 + n_theta :].T))
+
+
+def _concave_sums(
+    first: Floats, second: Floats, by_own: Floats, n_theta: int, n_tiles: int
+) -> Sums:
+    """BLAS does half the work for a matrix times itself."""
+    top, rest = np.split(by_own * np.sqrt(-second), [n_theta])
+    gradient = _products(by_own[:n_theta], first[None], n_tiles)
+    hessian = [-_products(top, own, n_tiles) for own in (top, rest)]
+    of_theta = np.concatenate([gradient, *hessian], axis=2)
+    return Sums(of_theta, np.dot(by_own[n_theta:], first), -np.dot(rest, rest.T))
 
 
 def summed(linearised: Linearised, scale: Floats, n_theta: int, n_tiles: int = 1) -> Sums:
     """From weighted terms. `scale` holds the scale's columns."""
     (_, d_h, d_hh, d_r, d_rr, d_hr), by_h, by_rise = linearised
-    of_theta, gradient, corner = _sums((d_h, d_hh, d_hr), by_h, by_rise, n_theta, n_tiles)
+    crossed = [] if by_rise is None or d_hr is None else [(d_hr, by_rise)]
+    of_theta, gradient, corner = _sums(d_h, [(d_hh, by_h), *crossed], by_h, n_theta, n_tiles)
     if by_rise is not None:
-        own = _sums((d_r, d_rr, d_hr), by_rise, by_h, n_theta, n_tiles)
+        parts = [(d_hr, by_h), (d_rr, by_rise)] if crossed else [(d_rr, by_rise)]
+        own = _sums(d_r, parts, by_rise, n_theta, n_tiles)
         of_theta[:, :, : own.of_theta.shape[2]] += own.of_theta
         if len(by_rise) > n_theta:
             gradient += own.gradient

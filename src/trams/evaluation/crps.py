@@ -9,12 +9,10 @@ from trams.core.response import Response
 from trams.core.risk_table import StepCurve
 from trams.core.shift_grid import ShiftGrid
 from trams.core.threads import for_slices
-from trams.evaluation.censoring import Times, inverse
+from trams.evaluation.censoring import CensoringWeight, Times, inverse
 
 _LOG_TAILS = np.log([[1e-12, 1e-7, 1e-4, 3e-3, 0.03, 0.12, 0.3]])
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(5)
-_CENSORING_CUTS = 33
-_WEIGHT_STEP = 0.02  # in its log, within a panel
 _CHUNK_ROWS = 512
 _POINTS_BETWEEN_CUTS = 50
 _MOST_COUNTS = 1_000_000
@@ -50,7 +48,7 @@ def _crps(distribution: Distribution, seen: Times, horizon: float, uncensored: S
     cut, scores = np.minimum(seen.time, horizon), np.empty(len(distribution))
     after = np.where(seen.event, 1 / uncensored.before(cut), 0.0)
 
-    pending, weight = np.ones(len(scores), bool), _Inverse(uncensored)
+    pending, weight = np.ones(len(scores), bool), CensoringWeight(uncensored)
     for grid in distribution._shift_grids():
         scores[grid.rows] = _on_grid(grid, cut[grid.rows], after[grid.rows], horizon, weight)
         pending[grid.rows] = ~np.isfinite(scores[grid.rows])
@@ -75,7 +73,7 @@ def _crps(distribution: Distribution, seen: Times, horizon: float, uncensored: S
 
 
 def _on_grid(
-    grid: ShiftGrid, own: Floats, after: Floats, horizon: float, weight: "_Inverse"
+    grid: ShiftGrid, own: Floats, after: Floats, horizon: float, weight: CensoringWeight
 ) -> Floats:
     """All rows share their panels. Only the one that holds a row's time is integrated anew."""
     points, axis, t = grid.points, grid.points._axis, grid.points._axis.forward(own)
@@ -83,7 +81,7 @@ def _on_grid(
     ends = np.append(_own_cuts(some), [t.min(), t.max()])[None]
     cuts = np.unique(_with_shared_cuts(points, ends, horizon, weight))
     weights = weight.mean(axis.inverse(cuts[None]))
-    below, above = np.zeros((2, len(points), len(cuts)))  # each cut
+    below, above = np.zeros((2, len(points), len(cuts)))  # the integrals on either side of each cut
 
     def tabulate(rows: slice) -> None:
         early, late = (
@@ -117,7 +115,7 @@ def _own_cuts(distribution: Distribution) -> Floats:
 
 
 def _with_shared_cuts(
-    distribution: Distribution, cuts: Floats, horizon: float, weight: "_Inverse"
+    distribution: Distribution, cuts: Floats, horizon: float, weight: CensoringWeight
 ) -> Floats:
     """The panels' edges on the axis, in order and up to the horizon."""
     axis, shared = distribution._axis, distribution._breaks
@@ -134,31 +132,6 @@ def _squares(distribution: Distribution, cuts: Floats, before: Bools) -> Floats:
     logsf = distribution._logsf(y.reshape(len(y), -1)).reshape(-1, *y.shape[1:])
     errors = np.where(before[..., None], np.expm1(logsf), np.exp(logsf)) ** 2
     return np.einsum("...k,...k->...", errors, half * _WEIGHTS / axis.slope(y))
-
-
-class _Inverse:
-    """One over the share of rows that are uncensored."""
-
-    def __init__(self, curve: StepCurve) -> None:
-        self.times, self._starts = curve.times, np.r_[0.0, curve.times]
-        self._extra = 1 / np.where(curve.values > 0, curve.values, 1.0) - 1
-        self._areas = np.r_[0.0, 0.0, np.cumsum(self._extra[1:-1] * np.diff(curve.times))]
-
-    def cuts_before(self, horizon: float) -> Floats:
-        """Times between which it grows by the same small factor."""
-        logs = np.log1p(self._extra[1 : 1 + self.times.searchsorted(horizon)])
-        if not len(logs):
-            return logs
-        levels = np.linspace(logs[0], logs[-1], max(_CENSORING_CUTS, int(logs[-1] / _WEIGHT_STEP)))
-        return self.times[np.unique(logs.searchsorted(levels))]
-
-    def mean(self, edges: Floats) -> Floats:
-        """Over each panel, exactly."""
-        if not len(self.times):
-            return np.ones_like(edges[:, 1:])
-        step = np.searchsorted(self.times, edges, "right")
-        area = self._areas[step] + self._extra[step] * (edges - self._starts[step])
-        return 1 + np.nan_to_num(np.diff(area, axis=1) / np.diff(edges, axis=1))
 
 
 @np.errstate(all="ignore")
