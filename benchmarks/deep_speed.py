@@ -1,4 +1,4 @@
-"""Training time beside pycox's DeepSurv, and concordance beside lifelines', in one run.
+"""Training time beside pycox's DeepSurv, in one run.
 
 Usage: python benchmarks/deep_speed.py
 
@@ -9,7 +9,6 @@ with batch normalisation and dropout of 0.1, and trains at a rate of 0.01 on bat
 from functools import partial
 from itertools import product
 
-import lifelines.utils
 import numpy as np
 import torch
 import torchtuples
@@ -88,18 +87,6 @@ def compare_training(n_rows: int) -> None:
         )
 
 
-def compare_concordance(n_rows: int) -> None:
-    data = simulate(n_rows)
-    risk = data.x0.to_numpy()
-    theirs, c = best_of(3, lambda: lifelines.utils.concordance_index(data.time, -risk, data.event))
-    ours, own = best_of(
-        5, lambda: trams.metrics.concordance(risk, trams.Surv(data.time, data.event))
-    )
-    print(f"\nconcordance of {n_rows:,} rows: {1e3 * ours:.0f} ms, {theirs / ours:.0f} x lifelines")
-    print(f"{own:.8f} and {c:.8f}")
-
-
 if __name__ == "__main__":
     for size in (1_500, 10_000, 50_000):
         compare_training(size)
-    compare_concordance(100_000)

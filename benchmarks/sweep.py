@@ -86,7 +86,7 @@ def main() -> None:
             print(*lines[-1].values(), file=sys.stderr)
         print(part)
         show(lines)
-        every += lines
+        every += lines * (part != "floor")  # which is no peer
     if gaps := [line for line in every if line.get("ratio", 1) < 1]:
         print("Slower than a peer")
         show(sorted(gaps, key=lambda line: line["ratio"]))
