@@ -86,7 +86,8 @@ def main() -> None:
             print(*lines[-1].values(), file=sys.stderr)
         print(part)
         show(lines)
-        every += lines * (part != "floor")  # which is no peer
+        if part != "floor":  # which is no peer
+            every += lines
     if gaps := [line for line in every if line.get("ratio", 1) < 1]:
         print("Slower than a peer")
         show(sorted(gaps, key=lambda line: line["ratio"]))

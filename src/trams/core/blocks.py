@@ -74,7 +74,8 @@ class Blocks:
 def _matrix_shape(predictor: Predictor, plan: BlockPlan) -> tuple[int, int]:
     """Of a block's design, scale and rise, one below the other."""
     n_windows = 2 if plan.kind in (Kind.EXACT, Kind.INTERVAL) else 1
-    n_lines = n_windows * plan.width * len(predictor.mixing) + len(predictor.spreads)
+    n_coefficients = predictor.n_params - predictor.n_theta
+    n_lines = n_windows * plan.width * len(predictor.mixing) + n_coefficients
     n_rows = len(plan.rows) if plan.sizes is None else len(plan.sizes) * int(plan.sizes.max())
     return n_lines, n_rows
 

@@ -103,7 +103,8 @@ class Likelihood:
         return Arguments(h, rise, by_h, by_rise)
 
     def arguments(self, params: Floats) -> Iterator[tuple[Block, Arguments]]:
-        for block in map(self._blocks.__getitem__, range(len(self._blocks))):
+        for index in range(len(self._blocks)):
+            block = self._blocks[index]
             yield block, self._arguments(block, params)
 
     def _linearise(self, block: Block, params: Floats) -> Linearised:

@@ -34,16 +34,14 @@ def solve_quadratic_program(
     for iteration in range(100 + 4 * len(gradient)):
         force = multipliers - springs * room
         binding = force > 0
-        n_binding = np.count_nonzero(binding)
         if factor is None or np.count_nonzero(binding != factored_for):
             stiffened = curvature
-            if n_binding:
+            if np.count_nonzero(binding):
                 stiffened = curvature.plus_band(steps.pull_back_band(springs * binding))
             factor, factored_for = stiffened.factor(free), binding
             if factor is None:
                 return None
-        pull = steps.pull_back(force * binding, len(gradient)) if n_binding else 0.0
-        direction = factor.solve(residual + pull)
+        direction = factor.solve(residual + steps.pull_back(force * binding, len(gradient)))
         opening = steps.of(direction)
         landed = force - springs * opening
         settled = not np.count_nonzero(((landed > 0) != binding) & (np.abs(landed) > least_force))

@@ -103,10 +103,7 @@ def is_missing(column: Column) -> Bools:
 
 
 def to_column(values: Any, name: str) -> Column:
-    if isinstance(values, pd.Series) and isinstance(plain := values.values, np.ndarray):
-        if plain.dtype.kind in "bif":
-            return Numbers(plain.astype(float, copy=False), plain.dtype.kind)
-    elif np.ndim(values) != 1:
+    if not isinstance(values, pd.Series) and np.ndim(values) != 1:
         raise InputError(f"{name!r} must be one column, but has shape {np.shape(values)}.")
     series = values if isinstance(values, pd.Series) else _series(values)
     if isinstance(series.dtype, pd.CategoricalDtype):

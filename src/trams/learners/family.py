@@ -117,7 +117,9 @@ class Family:
     def coefficients(self, fitted: Fitted, params: Floats) -> Floats:
         """(rows, shift columns), in the users' units."""
         values = np.tile(fitted.values[fitted.shift_part], (len(params), 1))
-        values[:, self.free_shift] += params[:, self.shift] / fitted.spreads[self.free_shift]
+        values[:, self.free_shift] += (
+            params[:, self.shift] / fitted.predictor.spreads[self.free_shift]
+        )
         return values
 
     def _parts(self, base: Base) -> tuple[Floats, Floats, Ints]:

@@ -139,11 +139,6 @@ class Fitted:
         return self.values[self.predictor.n_theta :]
 
     @property
-    def spreads(self) -> Floats:
-        """What turns the coefficients into the solver's."""
-        return self.predictor.spreads
-
-    @property
     def shift_part(self) -> slice:
         return slice(self.predictor.n_theta, self.predictor.n_theta + len(self.predictor.shift))
 

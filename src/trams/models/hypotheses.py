@@ -82,7 +82,9 @@ def refitted_test(fitted: Fitted, optimum: Optimum, hypothesis: Any, method: str
         )
     if method != "score":
         check_likelihood_holds(fitted)
-    return optimum.test(method, fitted.predictor.n_theta + tested, values * fitted.spreads[tested])
+    return optimum.test(
+        method, fitted.predictor.n_theta + tested, values * fitted.predictor.spreads[tested]
+    )
 
 
 def refitted_limits(
@@ -99,7 +101,7 @@ def refitted_limits(
             path = information.factor.solve(np.arange(len(optimum.free)) == index)
             path *= np.sqrt(information.covariance_of(np.array([index])).item()) / path[index]
             line[:] = optimum.interval(method, index, path, z)
-    return found / fitted.spreads[which, None]
+    return found / fitted.predictor.spreads[which, None]
 
 
 def proportionality_table(fitted: Fitted, optimum: Optimum, degree: int | None) -> pd.DataFrame:

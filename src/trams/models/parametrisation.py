@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy.linalg
 
 from trams.core.arrays import Bools, Floats
 from trams.core.bases import Basis, LinearBasis
@@ -101,8 +102,7 @@ def scaled_coordinates(
         if keep and dense
     ]
 
-    standardisers, first = [], len(own) * dense
-    gram, end = np.zeros((np.count_nonzero(free[n_theta:]),) * 2), 0
+    standardisers, grams, first = [], [], len(own) * dense
     places, n_shift = np.arange(first, len(every.mean)), len(every.mean) - first - n_scale
     for part, design in ((slice(n_shift), encoder.shift), (slice(n_shift, None), encoder.scale)):
         if design is encoder.scale and not n_scale:
@@ -113,9 +113,8 @@ def scaled_coordinates(
         has_intercept = (
             design is encoder.scale or bool(free[:n_theta].any()) or bool(n_scale and spec.center)
         )
-        found = check_independent(moments, leading_names + design.names, checked, has_intercept)
-        begin, end = end, end + len(found) - len(leading)
-        gram[begin:end, begin:end] = found[len(leading) :, len(leading) :]
+        gram = check_independent(moments, leading_names + design.names, checked, has_intercept)
+        grams.append(gram[len(leading) :, len(leading) :])
         standardisers.append(
             Standardiser(moments.mean[len(leading) :], moments.spread[len(leading) :])
         )
@@ -135,7 +134,8 @@ def scaled_coordinates(
     else:
         one = np.ones((1, 1))
         predictor = Predictor(spec.link, basis, spec.sign, len(points), one, one, shift, scale)
-        by_column = one if len(points) == 1 else np.linalg.inv(points.T)
+        by_column = np.linalg.inv(points.T)
+    gram = scipy.linalg.block_diag(*grams) if n_scale else grams[0]
     return Coordinates(predictor, by_column, constant), gram
 
 

@@ -38,7 +38,7 @@ def coefficient_covariance(fitted: Fitted, vcov: Any = None) -> Floats:
     n_theta, names = fitted.predictor.n_theta, fitted.coefficient_names
     if vcov is None:
         own = information_of(fitted).covariance_of(np.arange(n_theta, len(fitted.params)))
-        return own / fitted.spreads / fitted.spreads[:, None]
+        return own / fitted.predictor.spreads / fitted.predictor.spreads[:, None]
     needed = set(compress(names, fitted.free[n_theta:]))
     if not isinstance(vcov, pd.DataFrame) or not needed <= set(vcov.index) & set(vcov.columns):
         raise InputError("vcov must be a data frame over the coefficients, as from model.vcov().")

@@ -41,7 +41,7 @@ def wald_test(
     effective parameters, counted as 2F - F², and at least one.
     """
     own = fitted.ridge[fitted.predictor.n_theta + tested]
-    curved, spreads = np.flatnonzero(own), fitted.spreads[tested]
+    curved, spreads = np.flatnonzero(own), fitted.predictor.spreads[tested]
     if not curved.size:
         return ChiSquaredTest.of("Wald", departures, covariance)
     scaled = covariance * np.outer(spreads, spreads)
