@@ -3,10 +3,14 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
 
 from trams.core.arrays import Bools, Floats
 from trams.core.likelihood import Likelihood
-from trams.core.newton import TOLERANCE, Convergence, Evaluation, Solution, maximise
+from trams.core.monotone import Steps
+from trams.core.newton import TOLERANCE, Convergence, Evaluation, Objective, Solution, maximise
 from trams.core.penalty import PILOT_STRENGTH, Penalised, Roughness, best_log2_strength, penalised
 from trams.core.predictor import Predictor, Sample
 from trams.core.subsample import is_represented, subsample
@@ -15,9 +19,11 @@ _EXPANSION_GAIN = 1.0  # that a solve on the expansion may leave
 _EXPANDED_FROM = 10_000  # rows
 _SUBSAMPLE_ITERATIONS = 15
 _SAMPLING_ERRORS = 5
+_ITERATIONS_IN_LOGS = 30
 _ROUGH_TOLERANCE = 1e-5
 _PILOT_TOLERANCE = 1e-7
-_LOOSE_TOLERANCE, _LOOSE_GAIN = 1e-4, 0.05  # for each row, and in all
+_LOOSE_TOLERANCE, _LOOSE_GAIN = 1e-4, 0.02  # for each row, and in all
+_DOUBT = 2.0  # in octaves of strength, for each share by which a step of θ has yet to change
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,8 @@ def _rough_start(part: Likelihood, start: Floats, free: Bools, smoothing: float 
     predictor, guess = part.predictor, start
     if (smaller := subsample(predictor, part.sample)) is not None:
         guess = _rough_start(Likelihood(predictor, smaller), start, free, smoothing)
-    solve = _solver(part, free & is_represented(predictor, part.sample), _SUBSAMPLE_ITERATIONS)
+    free = free & is_represented(predictor, part.sample)
+    solve = _solver(part, predictor.steps, free, _SUBSAMPLE_ITERATIONS)
     solution = solve(guess, _pilot(predictor, smoothing), _ROUGH_TOLERANCE)
     if not solution.convergence.converged:
         return start
@@ -93,9 +100,9 @@ def settle(
     penalty = _pilot(likelihood.predictor, smoothing)
     if smoothing is not None or penalty is None:
         return refine(likelihood, start, free, penalty, max_iter)
-    solve = _solver(likelihood, free, max_iter)
+    solve = _solver(likelihood, penalty.steps, free, max_iter)
     pilots: list[Convergence] = []
-    for tolerance, doubt in _pilot_tolerances(likelihood):
+    for tolerance in _pilot_tolerances(likelihood):
         solution = solve(start, penalty, tolerance)
         if not solution.convergence.converged:
             return Estimate(likelihood, solution, penalty)
@@ -103,6 +110,7 @@ def settle(
         start = solution.evaluated
         octaves = best_log2_strength(penalty, start, likelihood(start), free)
         # Rounded, the strength does not depend on the solver's path. Only a near tie needs more.
+        doubt = _DOUBT * np.abs(penalty.steps.of(solution.step) / penalty.steps.of(start)).max()
         if abs(octaves - round(octaves)) < 0.5 - doubt:
             break
     pilot, penalty = penalty, replace(penalty, strength=2.0 ** round(octaves))
@@ -117,14 +125,13 @@ def settle(
     return Estimate(likelihood, replace(solution, convergence=record), penalty)
 
 
-def _pilot_tolerances(likelihood: Likelihood) -> Iterator[tuple[float, float]]:
-    """Ever finer ones, each with the octaves by which it may leave the strength wrong."""
+def _pilot_tolerances(likelihood: Likelihood) -> Iterator[float]:
     loose = min(_LOOSE_TOLERANCE, _LOOSE_GAIN / likelihood.total_weight)
     # Truncation makes plateaus, where a small gain does not mean that the optimum is near.
     if loose > _PILOT_TOLERANCE and likelihood.sample.response.truncation is None:
-        yield loose, 0.1
-    yield _PILOT_TOLERANCE, 0.05
-    yield TOLERANCE, 0.0
+        yield loose
+    yield _PILOT_TOLERANCE
+    yield TOLERANCE
 
 
 @dataclass(frozen=True)
@@ -148,9 +155,9 @@ class _Expansion:
 
 def _by_expansion(likelihood: Likelihood, start: Floats, free: Bools, penalty: Roughness) -> Floats:
     """A new strength moves the tails in many short steps, for which the rows matter little."""
-    objective = Penalised(_Expansion(start, likelihood(start), likelihood.total_weight), penalty)
+    expansion = _Expansion(start, likelihood(start), likelihood.total_weight)
     tolerance = _EXPANSION_GAIN / likelihood.total_weight
-    found = maximise(objective, start, penalty.steps, free, max_iter=12, tolerance=tolerance)
+    found = _solver(expansion, penalty.steps, free, 12)(start, penalty, tolerance)
     return found.params if found.convergence.converged else start
 
 
@@ -158,15 +165,26 @@ def refine(
     likelihood: Likelihood, start: Floats, free: Bools, penalty: Roughness | None, max_iter: int
 ) -> Estimate:
     """From a start that is near the optimum, with the penalty settled."""
-    solution = _solver(likelihood, free, max_iter)(start, penalty, TOLERANCE)
-    return Estimate(likelihood, solution, penalty)
+    solve = _solver(likelihood, likelihood.predictor.steps, free, max_iter)
+    return Estimate(likelihood, solve(start, penalty, TOLERANCE), penalty)
 
 
 def _solver(
-    likelihood: Likelihood, free: Bools, max_iter: int
+    likelihood: Objective, steps: Steps, free: Bools, max_iter: int
 ) -> Callable[[Floats, Roughness | None, float], Solution]:
+    # In the logs of θ's steps the penalty is quadratic and nothing is constrained. But a path
+    # there moves the whole of a curve, and needs steps that no column mixes.
+    curves = free[: steps.size].reshape(steps.shape[0], -1)
+    in_logs = steps.are_plain and not np.count_nonzero(curves != curves[:, :1])
+
     def solve(start: Floats, penalty: Roughness | None, tolerance: float) -> Solution:
-        objective, steps = penalised(likelihood, penalty), likelihood.predictor.steps
-        return maximise(objective, start, steps, free, max_iter=max_iter, tolerance=tolerance)
+        run = partial(maximise, start=start, steps=steps, free=free, tolerance=tolerance)
+        if penalty and in_logs:
+            objective = Penalised(likelihood, penalty, in_logs=True)
+            found = run(objective, max_iter=min(max_iter, _ITERATIONS_IN_LOGS), path=penalty.moved)
+            # Where there is no optimum, only straight steps show the direction that has no end.
+            if found.convergence.converged:
+                return found
+        return run(penalised(likelihood, penalty), max_iter=max_iter)
 
     return solve

@@ -1,7 +1,7 @@
 """Newton's method under monotonicity constraints."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -23,12 +23,14 @@ _HARMLESS_RIDGE = 1e-7
 _NEAR = 5.0  # a gain after which the exact Hessian beats the steady one
 _SHRINK = 0.6  # the most that one iteration takes from a step of θ under a barrier
 
+Path = Callable[[Floats, Floats], Floats]  # where a step from given parameters leads
+
 
 class Evaluation(NamedTuple):
     value: float
     gradient: Floats
     curvature: BorderedBand  # minus the Hessian
-    steady: BorderedBand | None = None  # its Gauss-Newton form, the better guide from afar
+    steady: Callable[[], BorderedBand] | None = None  # its Gauss-Newton form
 
     @np.errstate(invalid="ignore")
     def is_finite(self) -> bool:
@@ -90,8 +92,13 @@ def maximise(
     *,
     max_iter: int,
     tolerance: float = TOLERANCE,
+    path: Path | None = None,
 ) -> Solution:
-    """Maximise over the free parameters from a feasible start. Failure is left in the record."""
+    """Maximise over the free parameters from a feasible start. Failure is left in the record.
+
+    With a `path`, which must never meet a constraint, the objective's curvature is that along it.
+    """
+    move = path or np.add
     params, current = start, objective(start)
     weight, reach = objective.total_weight, np.where(objective.keeps_steps_positive, _SHRINK, 1.0)
     multipliers = np.zeros_like(steps.of(params))
@@ -99,8 +106,9 @@ def maximise(
     step, residual = np.zeros_like(params), np.inf
     status = "iteration limit" if current.is_finite() else "stalled"
     for _ in range(max_iter if status != "stalled" else 0):
-        slack = steps.of(params) * reach
-        for curvature, ridge in _curvatures(current, residual < _NEAR, ridge, weight):  # noqa: B007, B020
+        slack = None if path else steps.of(params) * reach
+        is_near = slack is None or residual < _NEAR
+        for curvature, ridge in _curvatures(current, is_near, ridge, weight):  # noqa: B007, B020
             found = _step(curvature, current.gradient, steps, slack, multipliers, free, weight)
             if found:
                 break
@@ -109,7 +117,7 @@ def maximise(
             break
         step, multipliers = found
         residual = abs(float(current.gradient.dot(step)))
-        if np.count_nonzero(multipliers):
+        if slack is not None and np.count_nonzero(multipliers):
             lagrangian = current.gradient + steps.pull_back(multipliers, len(params))
             gap = np.vdot(multipliers, np.maximum(slack, 0))
             residual = abs(float(lagrangian.dot(step))) + float(gap)
@@ -125,7 +133,7 @@ def maximise(
             if idle >= _PATIENCE:
                 status = "diverged"
                 break
-        moved, trial, tries = _line_search(objective, params, step, current)
+        moved, trial, tries = _line_search(objective, move, params, step, current)
         evaluations += tries
         if trial is None:
             status = "stalled"
@@ -139,7 +147,7 @@ def maximise(
     record = Convergence(
         status, len(history) - 1, evaluations, tuple(history), residual, int(active.sum())
     )
-    final = params + step if record.converged else params
+    final = move(params, step) if record.converged else params
     springs = _springs(current.curvature, steps, weight) * active if active.any() else multipliers
     return Solution(final, params, current, step, steps.pull_back_band(springs), record)
 
@@ -148,12 +156,15 @@ def _step(
     curvature: BorderedBand,
     gradient: Floats,
     steps: Steps,
-    slack: Floats,
+    slack: Floats | None,
     multipliers: Floats,
     free: Bools,
     weight: float,
 ) -> tuple[Floats, Floats] | None:
     """As `solve_quadratic_program`, which a step that meets no constraint does not need."""
+    if slack is None:
+        factor = curvature.factor(free)
+        return factor and (factor.solve(gradient), multipliers)
     if not np.count_nonzero(multipliers) and (factor := curvature.factor(free)):
         step = factor.solve(gradient)
         if not np.count_nonzero(steps.of(step) < -slack):
@@ -177,7 +188,7 @@ def _curvatures(
     """With ever larger dampings, for where the objective is flat or not concave."""
     if at.steady is not None and is_near:
         yield at.curvature, 0.0
-    curvature = at.steady or at.curvature
+    curvature = at.steady() if at.steady else at.curvature
     yield curvature, 0.0
     ridge, size = max(1e-13, previous / 1000), typical_size(curvature, weight)
     while ridge < 1e8:
@@ -186,7 +197,7 @@ def _curvatures(
 
 
 def _line_search(
-    objective: Objective, params: Floats, step: Floats, current: Evaluation
+    objective: Objective, move: Path, params: Floats, step: Floats, current: Evaluation
 ) -> tuple[Floats, Evaluation | None, int]:
     """Shorten the step until it gains enough. Also returns the evaluations spent."""
     slope, longest = float(current.gradient.dot(step)), np.abs(step).max()
@@ -196,7 +207,7 @@ def _line_search(
     # A full step can land where a row's density is all but zero, and the way back is slow.
     ceiling = 1e3 * (np.abs(current.curvature.band[0]) + objective.total_weight)
     for tries in range(1, 41):
-        moved = params + length * step
+        moved = move(params, length * step)
         trial = objective(moved)
         wanted = length * min(1e-4 * slope, 2 * slope) - rounding
         if trial.value - current.value < wanted or not trial.is_finite():

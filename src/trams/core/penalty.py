@@ -5,7 +5,7 @@ blind to the scale of h, which leaves the regression coefficients unshrunk.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -78,25 +78,50 @@ class Roughness:
     def barrier_at(self, params: Floats) -> float:
         return self._barrier(self.steps.of(params))[0]
 
+    @cached_property
+    def _climbs(self) -> Floats:
+        """What turns a curve's steps into its θ, less the middle one."""
+        size = len(self.anchors)
+        climbs = np.tri(size, size - 1, -1)
+        return climbs - climbs[size // 2]
+
+    def moved(self, params: Floats, step: Floats) -> Floats:
+        """Along a path that is straight, to second order, in the logs of θ's plain steps."""
+        moved, sizes = params + step, self.steps.of(params)
+        gains = np.hypot(sizes, self.steps.of(step)) - sizes
+        moved[: self.steps.size] += (self._climbs @ gains).ravel()
+        return moved
+
     @np.errstate(all="ignore")
-    def taken_from(self, data: Evaluation, params: Floats) -> Evaluation:
-        """The data's part, less the barrier and the roughness."""
+    def taken_from(self, data: Evaluation, params: Floats, in_logs: bool = False) -> Evaluation:
+        """The data's part, less the barrier and the roughness.
+
+        `in_logs` gives the curvature along the paths of `moved`. At the optimum it is the same.
+        """
         steps, sizes = self.steps, self.steps.of(params)
         value, gradient, diagonal, beside = self._roughness(sizes)
         barrier, by_barrier, bend = self._barrier(sizes)
-        steady = data.curvature.plus_band(steps.pull_back_band(diagonal + bend, beside))
+        pull = gradient
+        if in_logs:
+            by_theta = data.gradient[: steps.size].reshape(steps.shape)
+            pull = self._climbs.T @ by_theta - by_barrier
+        diagonal += bend
         return Evaluation(
             data.value - value - barrier,
             data.gradient - steps.pull_back(gradient + by_barrier, len(params)),
-            steady.plus_band(steps.pull_back_band(-gradient / sizes)),
-            steady,
+            self._added(data.curvature, diagonal - pull / sizes, beside),
+            partial(self._added, data.curvature, diagonal, beside),
         )
+
+    def _added(self, curvature: BorderedBand, diagonal: Floats, beside: Floats) -> BorderedBand:
+        return curvature.plus_band(self.steps.pull_back_band(diagonal, beside))
 
 
 @dataclass(frozen=True)
 class Penalised:
     likelihood: Objective
     penalty: Roughness
+    in_logs: bool = False
     keeps_steps_positive = True
 
     @property
@@ -104,7 +129,7 @@ class Penalised:
         return self.likelihood.total_weight
 
     def __call__(self, params: Floats) -> Evaluation:
-        return self.penalty.taken_from(self.likelihood(params), params)
+        return self.penalty.taken_from(self.likelihood(params), params, self.in_logs)
 
     def largest_change(self, params: Floats, step: Floats) -> float:
         return self.likelihood.largest_change(params, step)
@@ -122,12 +147,12 @@ def best_log2_strength(pilot: Roughness, params: Floats, data: Evaluation, free:
     """
     whole, (value, gradient, band) = pilot.taken_from(data, params), pilot.at(params)
     assert whole.steady is not None
-    ratios = _STRENGTHS / pilot.strength
+    steady, ratios = whole.steady(), _STRENGTHS / pilot.strength
     pulls = whole.gradient - (ratios - 1)[:, None] * gradient
     log_prior = _LOG_PRIOR + pilot.rank * np.log(ratios) / 2 - ratios * value
     log_posterior, best = np.full(len(ratios), -np.inf), -np.inf
     for index in reversed(range(len(ratios))):
-        factor = whole.steady.plus_band((ratios[index] - 1) * band).factor(free)
+        factor = steady.plus_band((ratios[index] - 1) * band).factor(free)
         if factor is None:  # and so it is under every weaker penalty
             break
         log_posterior[index] = own = log_prior[index] + factor.log_integral(pulls[index])

@@ -62,8 +62,9 @@ class Information:
 def curvature_at(result: Estimate, free: Bools) -> BorderedBand:
     """Minus the objective's Hessian, with a penalty in its Gauss-Newton form."""
     last = result.solution.last
+    steady = last.steady and last.steady()
     # Under truncation, only the whole need be concave.
-    return last.steady if last.steady and last.steady.factor(free) else last.curvature
+    return steady if steady and steady.factor(free) else last.curvature
 
 
 def information_at(
