@@ -4,10 +4,10 @@ The band belongs to θ, where strata do not touch each other and cut-points touc
 neighbours. The border belongs to the shift and scale coefficients.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -22,28 +22,34 @@ def _band_entries(size: int, depth: int) -> tuple[Ints, Ints]:
     return below, column
 
 
-@lru_cache(maxsize=64)
-def _places_in_lines(width: int, depth: int, border: int) -> Ints:
-    """Of a window's entries, in lines that have a spare last column for those outside the band."""
-    line, size = np.arange(width)[:, None], 1 + depth + border
-    lag = np.arange(width) - line
-    rest = np.broadcast_to(np.arange(1 + depth, size), (width, border))
-    columns = np.hstack([0 * line, np.where((lag >= 0) & (lag < depth), 1 + lag, size), rest])
-    return (line * (size + 1) + columns).ravel()
+@dataclass(frozen=True)
+class Windows:
+    """Where the sums over some windows of θ belong in the lines of a band.
 
-
-def lines_of_windows(windows: Floats, firsts: Ints, depth: int) -> Floats:
-    """Add up windows along the diagonal, which start at the sorted `firsts`.
-
-    A window's line is a vector's entry, the window's square and the border. In the result, which
-    starts at the first window, the square has given way to the band from the diagonal on.
+    A window's line is a vector's entry, the window's square and the border. In the band's line,
+    the square has given way to the entries from the diagonal on.
     """
-    _, width, size = windows.shape
-    border = size - 1 - width
-    stride, starts = depth + border + 2, firsts - firsts[0]
-    places = (starts * stride)[:, None] + _places_in_lines(width, depth, border)
-    total: Floats = np.bincount(places.ravel(), windows.ravel(), (starts[-1] + width) * stride)  # type: ignore[assignment]
-    return total.reshape(-1, stride)[:, :-1]
+
+    lines: slice
+    places: Ints  # in lines that have a spare last column, for entries outside the band
+    stride: int
+
+    @classmethod
+    def of(cls, theta: Ints, depth: int, border: int) -> "Windows":
+        """`theta` is (windows, width)."""
+        first, width, stride = int(theta.min()), theta.shape[1], depth + border + 2
+        lag = theta[:, None] - theta[:, :, None]
+        places = np.empty((*theta.shape, 1 + width + border), np.intp)
+        places[:] = np.arange(depth - width, stride - 1)
+        places[:, :, 0] = 0
+        places[:, :, 1 : 1 + width] = np.where((lag >= 0) & (lag < depth), 1 + lag, stride - 1)
+        places += (theta[:, :, None] - first) * stride
+        return cls(slice(first, int(theta.max()) + 1), places.ravel(), stride)
+
+    def added(self, sums: Floats) -> Floats:
+        size = (self.lines.stop - self.lines.start) * self.stride
+        total: Floats = np.bincount(self.places, sums.ravel(), size)  # type: ignore[assignment]
+        return total.reshape(-1, self.stride)[:, :-1]
 
 
 @dataclass(frozen=True)
@@ -81,10 +87,6 @@ class BorderedBand:
     def diagonal(self) -> Floats:
         return np.concatenate([self.band[0], self.corner.diagonal()])
 
-    def is_finite(self) -> bool:
-        """Judged by the diagonal, which any overflow in a sum of squares reaches."""
-        return math.isfinite(self.diagonal().sum())
-
     def __matmul__(self, vector: Floats) -> Floats:
         head, tail = vector[: len(self.border)], vector[len(self.border) :]
         top = blas.dsbmv(len(self.band) - 1, 1.0, self.band, head, lower=1) + self.border @ tail
@@ -108,17 +110,13 @@ class BorderedBand:
 
     def factor(self, free: Bools) -> "Cholesky | None":
         """The Cholesky factor over the free parameters; None unless it is positive definite."""
-        key = free.tobytes()
-        if key not in self._factors:
-            self._factors[key] = self._factorised(free)
-        return self._factors[key]
+        factors: dict[bytes, Cholesky | None] = vars(self).setdefault("_factors", {})
+        if (key := free.tobytes()) not in factors:
+            factors[key] = self._factorised(free if 0 in key else None)
+        return factors[key]
 
-    @cached_property
-    def _factors(self) -> dict[bytes, "Cholesky | None"]:
-        return {}
-
-    def _factorised(self, free: Bools) -> "Cholesky | None":
-        matrix = self if np.count_nonzero(free) == len(free) else self._restricted(free)
+    def _factorised(self, free: Bools | None) -> "Cholesky | None":
+        matrix = self if free is None else self._restricted(free)
         band, failed = lapack.dpbtrf(matrix.band, 1)
         if failed:
             return None
@@ -129,30 +127,32 @@ class BorderedBand:
         return None if failed else Cholesky(band, border, corner, free)
 
 
-@dataclass(frozen=True)
-class Cholesky:
+class Cholesky(NamedTuple):
     band: Floats
     border: Floats
     corner: Floats
-    free: Bools
+    free: Bools | None  # None if all are
+
+    def _forward(self, right: Floats) -> tuple[Floats, Floats]:
+        """The band's part of the triangular solve, and what that leaves for the corner."""
+        size, right = len(self.border), right if self.free is None else (right.T * self.free).T
+        head = lapack.dtbtrs(self.band, right[:size], "L")[0]
+        return head, right[size:] - self.border.T.dot(head)
 
     def solve(self, right: Floats) -> Floats:
         """Solve for a vector or the columns of a matrix. Fixed parameters come back as zero."""
-        size, columns = len(self.border), (right.T * self.free).T.reshape(len(right), -1)
-        head, tail = lapack.dtbtrs(self.band, columns[:size], "L")[0], columns[size:]
+        head, tail = self._forward(right)
         if len(tail):
-            tail = lapack.dpotrs(self.corner, tail - self.border.T.dot(head), 1)[0]
+            tail = lapack.dpotrs(self.corner, tail, 1)[0]
             head -= self.border.dot(tail)
-        head = lapack.dtbtrs(self.band, head, "L", "T")[0]
-        return np.concatenate([head, tail]).reshape(right.shape)
+        return np.concatenate([lapack.dtbtrs(self.band, head, "L", "T")[0], tail])
 
     def log_determinant(self) -> float:
-        return 2 * float(np.log(np.concatenate([self.band[0], self.corner.diagonal()])).sum())
+        logs = np.log(np.concatenate([self.band[0], self.corner.diagonal()]))
+        return 2 * float(np.add.reduce(logs))
 
     def log_integral(self, pull: Floats) -> float:
         """Of exp(pullᵀx - xᵀHx / 2) over the free parameters, up to a constant."""
-        size, pull = len(self.border), pull * self.free
-        head = blas.dtbsv(len(self.band) - 1, self.band, pull[:size], lower=1)
-        tail = pull[size:] - head.dot(self.border)
-        tail = blas.dtrsv(self.corner, tail, lower=1) if len(tail) else tail
-        return float(head.dot(head) + tail.dot(tail) - self.log_determinant()) / 2
+        head, tail = self._forward(pull)
+        squares = float(tail.dot(lapack.dpotrs(self.corner, tail, 1)[0])) if len(tail) else 0.0
+        return (float(head.dot(head)) + squares - self.log_determinant()) / 2

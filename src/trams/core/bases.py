@@ -49,7 +49,10 @@ class Basis(ABC):
 
     @abstractmethod
     def span(self, t: Floats) -> tuple[Ints, Ints]:
-        """The first coefficient that each value touches, and one past the last."""
+        """The first coefficient that each value touches, and one past the last.
+
+        A first of -1 stands for the basis's last.
+        """
 
     @abstractmethod
     def design(self, t: Floats, first: Ints | int, width: int) -> tuple[Floats, Floats]:
@@ -125,8 +128,10 @@ class PiecewiseBasis(Basis):
 
     @cached_property
     def _spans(self) -> Ints:
-        used = np.abs(self.pieces).max(axis=1) > 0
-        return np.array([used.argmax(axis=1), self.size - used[:, ::-1].argmax(axis=1)], np.int16)
+        first = np.arange(-1, len(self.pieces) - 1, dtype=np.int16)
+        spans = np.array([first, first + self.pieces.shape[1]])
+        spans[:, -1] = 0, self.size  # rows seldom lie in the upper tail
+        return spans
 
     def design(self, t: Floats, first: Ints | int, width: int) -> tuple[Floats, Floats]:
         return self._functions.design(t, first, width)

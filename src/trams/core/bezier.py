@@ -43,7 +43,10 @@ def _locate(breaks: Floats, t: Floats) -> tuple[Ints, Floats, Floats, Floats]:
 
 @dataclass(frozen=True)
 class Functions:
-    """A basis, of which each piece has degree + 1 functions at most."""
+    """A basis, of which each piece has degree + 1 functions at most.
+
+    If there are more, piece p has those from p - 1 on, counted round: a tail leans on both ends.
+    """
 
     breaks: Floats
     used: Ints  # (functions, pieces): which those are
@@ -52,9 +55,10 @@ class Functions:
 
     @classmethod
     def of(cls, breaks: Floats, pieces: Floats) -> "Functions":
-        used = np.sort((~pieces.any(axis=1)).argsort(kind="stable")[:, : pieces.shape[1]]).T
-        controls = pieces.transpose(1, 2, 0)[:, used, np.arange(len(pieces))]
-        return cls(breaks, used, controls, pieces)
+        n_pieces, n_used, size = pieces.shape
+        piece = np.arange(n_pieces)
+        used = (np.arange(n_used)[:, None] + (piece - 1) * (size > n_used)) % size
+        return cls(breaks, used, pieces.transpose(1, 2, 0)[:, used, piece], pieces)
 
     def design(self, t: Floats, first: Ints | int, size: int) -> tuple[Floats, Floats]:
         """Values and slopes, (size, len(t)), in windows that hold each value's functions."""
@@ -73,7 +77,9 @@ class Functions:
         slope *= per_width
         if size == len(value):
             return value, slope
-        places = (self.used.take(piece, axis=1) - first) * len(t) + np.arange(len(t))
+        lines = self.used.take(piece, axis=1) - first
+        lines[lines < 0] += self.pieces.shape[2]
+        places = lines * len(t) + np.arange(len(t))
         values, slopes = np.zeros((2, size * len(t)))
         values[places], slopes[places] = value, slope
         return values.reshape(size, -1), slopes.reshape(size, -1)
@@ -193,18 +199,15 @@ def _root(controls: Floats, target: Floats) -> Floats:
 def of_cubic_splines(knots: Floats) -> Floats:
     """(pieces, 4, splines): the controls of the cubic B-splines on knots with repeated ends.
 
-    Control j of a piece is the spline's blossom at j copies of the piece's right end and 3 - j
-    of its left, which de Boor's recursion yields.
+    A piece's inner controls lie between two neighbouring coefficients, and the control that two
+    pieces share lies between their inner ones.
     """
-    n_pieces = len(knots) - 7
-    piece = np.arange(n_pieces)
-    near = knots[np.arange(1, 7)[:, None] + piece]  # the six knots that shape each piece
-    points = np.eye(4)[:, :, None, None]  # (points, the piece's splines, controls, pieces)
-    for level in range(1, 4):
-        at = near[2 + (np.arange(4) >= level)]
-        low, high = near[level - 1 : 3, None, None], near[3 : 7 - level, None, None]
-        share = (at - low) / (high - low)
-        points = (1 - share) * points[:-1] + share * points[1:]
-    controls = np.zeros((n_pieces, n_pieces + 3, 4))
-    controls[piece, np.arange(4)[:, None] + piece] = points[0].transpose(0, 2, 1)
-    return controls.mT
+    unit, knots = np.eye(len(knots) - 4), knots[:, None]
+    controls = np.empty((4, len(knots) - 7, len(unit)))
+    low, ends = knots[2:-5], np.array([knots[3:-4], knots[4:-3]])
+    controls[1:3] = unit[1:-2] + (ends - low) / (knots[5:-2] - low) * (unit[2:-1] - unit[1:-2])
+    before, after, low = controls[2, :-1], controls[1, 1:], knots[3:-5]
+    shared = before + (knots[4:-4] - low) / (knots[5:-3] - low) * (after - before)
+    controls[0, 0], controls[0, 1:] = unit[0], shared
+    controls[3, :-1], controls[3, -1] = shared, unit[-1]
+    return controls.swapaxes(0, 1)

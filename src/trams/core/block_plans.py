@@ -2,6 +2,7 @@
 
 A block is a run of equally long *tiles*. A tile's rows share a window of θ, so that one stacked
 product serves many knots, strata or cut-points. A short tile repeats its last row at no weight.
+A window that starts at a curve's last θ goes on with its first.
 """
 
 import math
@@ -19,6 +20,7 @@ from trams.core.response import Intervals, Kind
 _SHORT, _LONG, _LONG_VALUES = 4096, 20_000, 500_000
 THREADED_ROWS = 24_000
 _LONGEST_TILE = 128
+_JOINED_ROWS = 3000  # up to which one block for two kinds is cheaper, for all its idle work
 # In multiplications: the calls that any block or tile needs, and each of a tile's sums.
 _BLOCK_COST, _TILE_COST, _SUM_COST = 5e5, 1e3, 60
 
@@ -28,6 +30,7 @@ class BlockPlan:
     kind: Kind
     bounds: Intervals  # of all rows
     sign: float
+    has_censored: bool  # whether right-censored rows ride along with the exact ones
     rows: Ints
     width: int  # of the windows, in basis functions
     firsts: Ints  # where each tile's window starts, counting basis functions across strata
@@ -36,16 +39,27 @@ class BlockPlan:
 
 def plan_blocks(predictor: Predictor, sample: Sample) -> Iterator[BlockPlan]:
     basis, stratum = predictor.basis, sample.covariates.stratum
-    for kind, rows, bounds, sign in sample.response.terms():
+    for kind, rows, bounds, sign, has_censored in _terms(sample):
         for own, first, width in _windows(predictor, kind, bounds, rows):
             first, width = _widened(predictor, first, width, len(own))
+            first = 0 if width == basis.size else first % basis.size
             if stratum is not None:
                 first = first + stratum[own] * basis.size
             row_cost, most = float(_row_cost(predictor, width)), _SHORT
             if len(sample) >= THREADED_ROWS:
                 most = max(_SHORT, min(int(_LONG_VALUES / math.sqrt(row_cost)), _LONG))
             for part in _cut(own, first, _tile_cost(predictor, width) / row_cost, most):
-                yield BlockPlan(kind, bounds, sign, part[0], width, *part[1:])
+                yield BlockPlan(kind, bounds, sign, has_censored, part[0], width, *part[1:])
+
+
+def _terms(sample: Sample) -> Iterator[tuple[Kind, Ints, Intervals, float, bool]]:
+    kinds = sample.response.observed.by_kind
+    joins = len(sample) <= _JOINED_ROWS and Kind.EXACT in kinds and Kind.RIGHT in kinds
+    for kind, rows, bounds, sign in sample.response.terms():
+        if not joins or sign < 0 or kind not in (Kind.EXACT, Kind.RIGHT):
+            yield kind, rows, bounds, sign, False
+        elif kind is Kind.EXACT:
+            yield kind, np.concatenate([rows, kinds[Kind.RIGHT]]), bounds, sign, True
 
 
 def _row_cost(predictor: Predictor, width: int | Ints) -> float | Floats:
@@ -66,7 +80,7 @@ def _windows(
         yield rows, 0, basis.size
         return
     first, stop = _span(basis, kind, bounds, rows)
-    widths = stop - first
+    widths = np.minimum(stop - first, basis.size)
     narrow = widest = int(widths.max())
     if widths.min() < widest:
         within, costs = np.bincount(widths).cumsum(), _row_cost(predictor, np.arange(widest + 1))
@@ -89,7 +103,7 @@ def _widened(
     stride = min(int(math.sqrt(_tile_cost(predictor, width) / (rows_each * growth))), n_windows)
     if stride < 3:
         return first, width
-    return np.minimum(first - first % stride, n_windows - stride), width + stride - 1
+    return (first - first % stride).clip(-1, n_windows - stride), width + stride - 1
 
 
 def _span(basis: Basis, kind: Kind, bounds: Intervals, rows: Ints) -> tuple[Ints, Ints]:

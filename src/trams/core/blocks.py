@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from trams.core.arrays import Bools, Floats, Ints
+from trams.core.banded import Windows
 from trams.core.block_plans import BlockPlan, plan_blocks
 from trams.core.predictor import Predictor, Sample
 from trams.core.response import Kind
@@ -27,7 +28,9 @@ class Block:
     sign: float
     rows: Ints
     is_own: Bools | None  # False for a row that only fills up a tile
+    censored: Ints | None  # the right-censored among exact rows
     places: Ints  # (tiles, lines): the parameters of a tile's window, then β and γ
+    windows: Windows
     n_theta: int  # in a window
     design: Floats  # the window of a(y) ⊗ b(x), then the signed shift columns
     rise: Floats | None  # the same window of the slope, or of the gain across an interval
@@ -39,6 +42,14 @@ class Block:
     @property
     def tile_length(self) -> int:
         return len(self.rows) // len(self.places)
+
+    def by_kind(self) -> list[tuple[Kind, Ints]]:
+        """The columns of the rows of each kind, without those that fill up a tile."""
+        own = np.arange(len(self.rows)) if self.is_own is None else np.flatnonzero(self.is_own)
+        if self.censored is None:
+            return [(self.kind, own)]
+        is_censored = np.isin(own, self.censored)
+        return [(self.kind, own[~is_censored]), (Kind.RIGHT, own[is_censored])]
 
 
 class Blocks:
@@ -103,8 +114,10 @@ def _build(predictor: Predictor, sample: Sample, plan: BlockPlan, matrix: Floats
     if len(scale):
         predictor.scale.gather(covariates.scale, rows, scale)
     places = np.empty((len(plan.firsts), len(design) + len(scale)), np.intp)
-    places[:, : len(value)] = n_mixed * plan.firsts[:, None] + np.arange(len(value))
+    within = (n_mixed * first[:, None] + np.arange(len(value))) % (n_mixed * basis.size)
+    places[:, : len(value)] = theta = within + n_mixed * (plan.firsts - first)[:, None]
     places[:, len(value) :] = np.arange(predictor.n_theta, predictor.n_params)
+    windows = Windows.of(theta, predictor.steps.depth, predictor.n_params - predictor.n_theta)
 
     weights = None if sample.weights is None else plan.sign * sample.weights[rows]
     if is_own is not None:
@@ -112,10 +125,14 @@ def _build(predictor: Predictor, sample: Sample, plan: BlockPlan, matrix: Floats
     elif weights is None and plan.sign < 0:
         weights = np.full(len(rows), plan.sign)
     log_jacobian = 0.0
+    censored = np.isinf(bounds.upper).nonzero()[0] if plan.has_censored else None
     if plan.kind is Kind.EXACT and not basis.axis.is_identity:
-        log_jacobian = weighted_sum(np.log(basis.axis.slope(bounds.lower)), weights)
+        log_slopes = np.log(basis.axis.slope(bounds.lower))
+        if censored is not None:
+            log_slopes[censored] = 0.0
+        log_jacobian = weighted_sum(log_slopes, weights)
     offset = None if covariates.offset is None else predictor.sign * covariates.offset[rows]
-    layout = plan.kind, plan.sign, rows, is_own, places, len(value)
+    layout = plan.kind, plan.sign, rows, is_own, censored, places, windows, len(value)
     return Block(*layout, design, rise, scale, offset, weights, log_jacobian)
 
 

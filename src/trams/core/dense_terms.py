@@ -32,27 +32,24 @@ class DenseTerms:
     @classmethod
     def of(cls, likelihood: Likelihood, params: Floats) -> "DenseTerms":
         predictor, blocks = likelihood.predictor, list(likelihood.arguments(params))
-        kept = [
-            np.arange(len(block.rows)) if block.is_own is None else np.flatnonzero(block.is_own)
-            for block, _ in blocks
-        ]
-        n_theta, size = predictor.n_theta, sum(map(len, kept))
+        parts = [(block, own, *part) for block, own in blocks for part in block.by_kind()]
+        n_theta, size = predictor.n_theta, sum(len(used) for *_, used in parts)
         h, rise, signs = np.zeros((3, size))
         rows, by_h = np.zeros(size, np.intp), np.zeros((len(params), size))
         by_rise = np.zeros((len(params) if len(predictor.scale) else n_theta, size))
         scale, end = np.zeros((len(predictor.scale), size)), 0
         runs: list[tuple[Kind, slice]] = []
-        for (block, own), used in zip(blocks, kept, strict=True):
+        for block, own, kind, used in parts:
             run, width = slice(end, end + len(used)), block.n_theta
             rows[run], signs[run], h[run] = block.rows[used], block.sign, own.h[used]
             scale[:, run] = block.scale[:, used]
             windows = block.places[used // block.tile_length, :width].T, np.arange(end, run.stop)
             by_h[windows], by_h[n_theta:, run] = np.split(own.by_h[:, used], [width])
-            if own.rise is not None and own.by_rise is not None:
+            if own.rise is not None and own.by_rise is not None and kind is not Kind.RIGHT:
                 rise[run] = own.rise[used]
                 by_rise[windows], by_rise[n_theta:, run] = np.split(own.by_rise[:, used], [width])
-            is_same_kind = bool(runs) and runs[-1][0] is block.kind
-            runs.append((block.kind, slice(runs.pop()[1].start if is_same_kind else end, run.stop)))
+            is_same_kind = bool(runs) and runs[-1][0] is kind
+            runs.append((kind, slice(runs.pop()[1].start if is_same_kind else end, run.stop)))
             end = run.stop
         weights = likelihood.sample.weights
         signed = signs if weights is None else signs * weights[rows]

@@ -108,7 +108,7 @@ def settle(
             return Estimate(likelihood, solution, penalty)
         pilots.append(solution.convergence)
         start = solution.evaluated
-        octaves = best_log2_strength(penalty, start, likelihood(start), free)
+        octaves = best_log2_strength(penalty, solution, free)
         # Rounded, the strength does not depend on the solver's path. Only a near tie needs more.
         doubt = _DOUBT * np.abs(penalty.steps.of(solution.step) / penalty.steps.of(start)).max()
         if abs(octaves - round(octaves)) < 0.5 - doubt:

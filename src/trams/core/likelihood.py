@@ -8,13 +8,13 @@ import numpy as np
 import scipy.sparse
 
 from trams.core.arrays import Floats, Ints
-from trams.core.banded import BorderedBand, lines_of_windows
+from trams.core.banded import BorderedBand
 from trams.core.block_plans import THREADED_ROWS
 from trams.core.blocks import Block, Blocks, weighted_sum
 from trams.core.newton import Evaluation
 from trams.core.predictor import Predictor, Sample
 from trams.core.response import Kind
-from trams.core.row_likelihood import RowTerms, row_terms
+from trams.core.row_likelihood import RowTerms, censor, row_terms
 from trams.core.threads import ordered_map
 from trams.core.tile_sums import Linearised, Sums, combined, row_scores, summed
 
@@ -73,9 +73,9 @@ class Likelihood:
         lines = np.zeros((self.predictor.n_theta, 1 + depth + size))
         value, gradient, corner = 0.0, np.zeros(size), np.zeros((size, size))
         parts = ordered_map(lambda i: self._sums(i, params), len(self._blocks), self._threaded)
-        for block_value, first, sums in parts:
+        for block_value, touched, sums in parts:
             value += block_value
-            lines[first : first + len(sums.of_theta)] -= sums.of_theta
+            lines[touched] -= sums.of_theta
             gradient += sums.gradient
             corner -= sums.corner
         curvature = BorderedBand(lines[:, 1 : 1 + depth].T, lines[:, 1 + depth :], corner)
@@ -109,20 +109,23 @@ class Likelihood:
 
     def _linearise(self, block: Block, params: Floats) -> Linearised:
         h, rise, by_h, by_rise = self._arguments(block, params)
-        return Linearised(row_terms(self.predictor.link, block.kind, h, rise), by_h, by_rise)
+        terms = row_terms(self.predictor.link, block.kind, h, rise)
+        if block.censored is not None:
+            censor(self.predictor.link, terms, h, block.censored)
+        return Linearised(terms, by_h, by_rise)
 
     @np.errstate(all="ignore")
-    def _sums(self, index: int, params: Floats) -> tuple[float, int, Sums]:
-        """The value, the first θ that the block touches, and the sums with θ's as band lines."""
+    def _sums(self, index: int, params: Floats) -> tuple[float, slice, Sums]:
+        """The value, the θ that the block touches, and the sums with θ's as band lines."""
         np.setbufsize(256)  # for this call: the default buffer copies lines shorter than itself
         block = self._blocks[index]
         terms, by_h, by_rise = self._linearise(block, params)
         value = weighted_sum(terms.value, block.weights) + block.log_jacobian
         if (weights := block.weights) is not None:
             terms = RowTerms(None, *[None if own is None else own * weights for own in terms[1:]])
-        linearised, firsts = Linearised(terms, by_h, by_rise), block.places[:, 0]
-        of_theta, *rest = summed(linearised, block.scale, block.n_theta, len(firsts))
-        return value, firsts[0], Sums(lines_of_windows(of_theta, firsts, self._depth), *rest)
+        linearised, windows = Linearised(terms, by_h, by_rise), block.windows
+        of_theta, *rest = summed(linearised, block.scale, block.n_theta, len(block.places))
+        return value, windows.lines, Sums(windows.added(of_theta), *rest)
 
     def _each_block(self, params: Floats) -> Iterator[tuple[Block, Linearised]]:
         for index in range(len(self._blocks)):

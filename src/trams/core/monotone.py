@@ -45,26 +45,26 @@ class Steps:
             theta[:, :-1] -= by_column
         return gradient
 
-    def pull_back_band(self, diagonal: Floats, beside: Floats | None = None) -> Floats:
-        """A Hessian by the steps, tridiagonal along each curve, as a band's first lines."""
-        strata, size, columns = self.shape
-        by_lag = np.zeros((3, strata, size, len(self.points)))  # entries (k + lag, k)
-        by_lag[0, :, 1:] = diagonal
+    def pull_back_band(self, diagonal: Floats) -> Floats:
+        """A diagonal Hessian by the steps, as a band's first lines."""
+        by_lag = np.zeros((self.shape[0], 2, self.shape[1], len(self.points)))
+        by_lag[:, 0, 1:] = diagonal
         if self.base:
-            if beside is not None:
-                by_lag[2, :, :-2] = -beside
-                by_lag[0, :, 1:-1] -= 2 * beside
-                by_lag[1, :, 1:-1] = beside
-                by_lag[1, :, :-2] += beside
-            by_lag[0, :, :-1] += diagonal
-            by_lag[1, :, :-1] -= diagonal
+            by_lag[:, 0, :-1] += diagonal
+            by_lag[:, 1, :-1] = -diagonal
+        return self.band_of(by_lag)
+
+    def band_of(self, by_lag: Floats) -> Floats:
+        """From the entries (k + lag, k) of each curve, in the shape (strata, lags, k, points)."""
+        (strata, size, columns), by_lag = self.shape, by_lag.swapaxes(0, 1)
         if self.are_plain:
-            return by_lag.reshape(3, self.size)[: self.depth]
-        band = np.zeros((3 * columns, strata, size, columns))
+            return by_lag.reshape(-1, self.size)[: self.depth]
+        depth = len(by_lag) * columns
+        band = np.zeros((depth, strata, size, columns))
         for j in range(columns):
             blocks = by_lag @ (self.points * self.points[:, j, None])
-            stacked = blocks.transpose(0, 3, 1, 2).reshape(3 * columns, strata, size)
-            band[: 3 * columns - j, :, :, j] = stacked[j:]
+            stacked = blocks.transpose(0, 3, 1, 2).reshape(depth, strata, size)
+            band[: depth - j, :, :, j] = stacked[j:]
         return band.reshape(-1, self.size)[: self.depth]
 
     def typical(self, diagonal: Floats) -> Floats:

@@ -21,6 +21,7 @@ _STILL_MOVING = 1e-3  # a change in some row's h that a converging fit no longer
 _RUNAWAY = 1e9  # the parameters are on the scale of h
 _HARMLESS_RIDGE = 1e-7
 _NEAR = 5.0  # a gain after which the exact Hessian beats the steady one
+_SMALL_GAIN = 0.1  # too little to pay for a density that is all but zero
 _SHRINK = 0.6  # the most that one iteration takes from a step of θ under a barrier
 
 Path = Callable[[Floats, Floats], Floats]  # where a step from given parameters leads
@@ -32,9 +33,10 @@ class Evaluation(NamedTuple):
     curvature: BorderedBand  # minus the Hessian
     steady: Callable[[], BorderedBand] | None = None  # its Gauss-Newton form
 
-    @np.errstate(invalid="ignore")
     def is_finite(self) -> bool:
-        return math.isfinite(self.value + self.gradient.sum()) and self.curvature.is_finite()
+        """Any overflow in a sum of squares reaches the diagonal."""
+        is_finite = np.isfinite(np.concatenate([self.gradient, self.curvature.diagonal()]))
+        return math.isfinite(self.value) and np.count_nonzero(is_finite) == len(is_finite)
 
 
 class Objective(Protocol):
@@ -101,9 +103,9 @@ def maximise(
     move = path or np.add
     params, current = start, objective(start)
     weight, reach = objective.total_weight, np.where(objective.keeps_steps_positive, _SHRINK, 1.0)
-    multipliers = np.zeros_like(steps.of(params))
+    multipliers = np.zeros(steps.of(params).shape)
     history, evaluations, idle, ridge = [current.value], 1, 0, 0.0
-    step, residual = np.zeros_like(params), np.inf
+    step, residual = np.zeros(len(params)), np.inf
     status = "iteration limit" if current.is_finite() else "stalled"
     for _ in range(max_iter if status != "stalled" else 0):
         slack = None if path else steps.of(params) * reach
@@ -204,16 +206,20 @@ def _line_search(
     rounding = 1e-13 * (abs(current.value) + objective.total_weight)
     # Where the curvature vanishes, Newton's step is too long by many orders of magnitude.
     length = min(1.0, 10 * (1 + np.abs(params).max()) / longest) if longest > 10 else 1.0
-    # A full step can land where a row's density is all but zero, and the way back is slow.
-    ceiling = 1e3 * (np.abs(current.curvature.band[0]) + objective.total_weight)
     for tries in range(1, 41):
         moved = move(params, length * step)
         trial = objective(moved)
         wanted = length * min(1e-4 * slope, 2 * slope) - rounding
         if trial.value - current.value < wanted or not trial.is_finite():
             length /= 2 if tries < 4 else 4
-        elif length == 1 and np.count_nonzero(np.abs(trial.curvature.band[0]) > ceiling):
+        elif length == 1 and slope > _SMALL_GAIN and _is_steep(trial, current, objective):
             length = 0.9
         else:
             return moved, trial, tries
     return params, None, tries
+
+
+def _is_steep(trial: Evaluation, current: Evaluation, objective: Objective) -> bool:
+    """A full step can land where a row's density is all but zero, and the way back is slow."""
+    ceiling = 1e3 * (np.abs(current.curvature.band[0]) + objective.total_weight)
+    return bool(np.count_nonzero(np.abs(trial.curvature.band[0]) > ceiling))

@@ -5,20 +5,40 @@ blind to the scale of h, which leaves the regression coefficients unshrunk.
 """
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from trams.core.arrays import Bools, Floats
 from trams.core.banded import BorderedBand
 from trams.core.monotone import Steps
-from trams.core.newton import Evaluation, Objective
+from trams.core.newton import Evaluation, Objective, Solution
 
 PILOT_STRENGTH = 4.0
 _STRENGTHS = PILOT_STRENGTH * 2.0 ** np.arange(-4, 8)
 _LOG_PRIOR = -0.2 * np.log(_STRENGTHS / PILOT_STRENGTH) ** 2  # it steadies small samples
 _NEGLIGIBLE = 8.0  # a fall in the log posterior
 _FLAT_RISE = 0.3  # a curve of h that gains less than this over the data is nearly flat
+
+
+class _Curve(NamedTuple):
+    """Matrices over the steps of one curve of θ."""
+
+    differences: Floats
+    neighbours: Floats  # how many each step has
+    climbs: Floats  # to θ, less its middle
+    to_band: Floats  # from a tridiagonal Hessian's two diagonals to three lines of θ's band
+
+
+@cache
+def _curve(size: int) -> _Curve:
+    steps, climbs = np.diff(np.eye(size), axis=0), np.tri(size, size - 1, -1)
+    differences, pairs = np.diff(np.eye(size - 1), axis=0), steps[1:, :, None] * steps[:-1, None]
+    squares = np.concatenate([steps[:, :, None] * steps[:, None], pairs + pairs.mT])
+    lines = [np.pad(squares.diagonal(-lag, 1, 2), ((0, 0), (0, lag))) for lag in range(3)]
+    neighbours = np.abs(differences).sum(axis=0)[None, :, None]
+    return _Curve(differences, neighbours, climbs - climbs[size // 2], np.hstack(lines).T.copy())
 
 
 @dataclass(frozen=True)
@@ -41,55 +61,51 @@ class Roughness:
 
     @cached_property
     def _widths(self) -> Floats:
-        return (self.anchors[1:] - self.anchors[:-1])[:, None]
+        return (self.anchors[1:] - self.anchors[:-1])[None, :, None]
 
     @cached_property
     def _floor(self) -> Floats:
         return self._widths * (_FLAT_RISE / (self.anchors[-1] - self.anchors[0]))
 
-    def _roughness(self, steps: Floats) -> tuple[float, Floats, Floats, Floats]:
-        """The value, and by the steps its gradient and the Gauss-Newton Hessian's two diagonals."""
-        inverse, log_slopes = 1 / steps, np.log(steps / self._widths)
-        bends, weighted = log_slopes[:, 1:] - log_slopes[:, :-1], self._weight * inverse
-        by_log, diagonal = np.zeros(steps.shape), weighted * inverse
-        by_log[:, 1:] = bends
-        by_log[:, :-1] -= bends
-        diagonal[:, 1:-1] *= 2
-        value = self._weight * float(np.vdot(bends, bends)) / 2
-        return value, by_log * weighted, diagonal, -weighted[:, 1:] * inverse[:, :-1]
+    def _roughness(self, sizes: Floats) -> tuple[float, Floats]:
+        """The value, and its gradient by the logs of the steps."""
+        differences = _curve(len(self.anchors)).differences
+        bends = differences @ np.log(sizes / self._widths)
+        weighted = self._weight * bends
+        return float(np.vdot(weighted, bends)) / 2, differences.T @ weighted
 
-    def _barrier(self, steps: Floats) -> tuple[float, Floats, Floats]:
-        """What keeps a whole curve from going flat, with two derivatives by the steps.
+    def _barrier(self, sizes: Floats) -> tuple[float, Floats, Floats]:
+        """What keeps a whole curve from going flat, which roughness cannot, being blind to scale.
 
-        Roughness cannot, being blind to scale. The barrier is log(1 + floor / step), with the
-        weight of one event for each curve; it all but vanishes at usual slopes.
+        It is log(1 + floor / step), with the weight of one event for each curve, and all but
+        vanishes at usual slopes. Also gives two derivatives by the steps, times those powers of them.
         """
-        weight = self.steps.shape[2] / steps[0].size
-        own, raised = 1 / steps, 1 / (steps + self._floor)
-        fall = weight * (own - raised)
-        return weight * float(np.log1p(self._floor * own).sum()), -fall, fall * (own + raised)
+        weight, kept = self.steps.shape[2] / sizes[0].size, sizes / (sizes + self._floor)
+        slope = weight * kept - weight
+        return -weight * float(np.log(kept).sum()), slope, -slope * (1 + kept)
+
+    def _band(self, inverse: Floats, further: Floats | float) -> Floats:
+        """The roughness's Gauss-Newton Hessian, plus a diagonal by the logs of the steps."""
+        curve = _curve(len(self.anchors))
+        diagonal = (self._weight * curve.neighbours + further) * inverse * inverse
+        beside = -self._weight * inverse[:, 1:] * inverse[:, :-1]
+        by_lag = curve.to_band @ np.concatenate([diagonal, beside], axis=1)
+        return self.steps.band_of(by_lag.reshape(len(by_lag), 3, -1, by_lag.shape[2]))
 
     def at(self, params: Floats) -> tuple[float, Floats, Floats]:
         """The value, the gradient, and the Hessian's Gauss-Newton band."""
-        value, gradient, *diagonals = self._roughness(self.steps.of(params))
-        band = self.steps.pull_back_band(*diagonals)
-        return value, self.steps.pull_back(gradient, len(params)), band
+        sizes = self.steps.of(params)
+        value, by_logs = self._roughness(sizes)
+        return value, self.steps.pull_back(by_logs / sizes, len(params)), self._band(1 / sizes, 0.0)
 
     def barrier_at(self, params: Floats) -> float:
         return self._barrier(self.steps.of(params))[0]
-
-    @cached_property
-    def _climbs(self) -> Floats:
-        """What turns a curve's steps into its θ, less the middle one."""
-        size = len(self.anchors)
-        climbs = np.tri(size, size - 1, -1)
-        return climbs - climbs[size // 2]
 
     def moved(self, params: Floats, step: Floats) -> Floats:
         """Along a path that is straight, to second order, in the logs of θ's plain steps."""
         moved, sizes = params + step, self.steps.of(params)
         gains = np.hypot(sizes, self.steps.of(step)) - sizes
-        moved[: self.steps.size] += (self._climbs @ gains).ravel()
+        moved[: self.steps.size] += (_curve(len(self.anchors)).climbs @ gains).ravel()
         return moved
 
     @np.errstate(all="ignore")
@@ -99,22 +115,20 @@ class Roughness:
         `in_logs` gives the curvature along the paths of `moved`. At the optimum it is the same.
         """
         steps, sizes = self.steps, self.steps.of(params)
-        value, gradient, diagonal, beside = self._roughness(sizes)
-        barrier, by_barrier, bend = self._barrier(sizes)
-        pull = gradient
+        (value, by_logs), (barrier, slope, bend) = self._roughness(sizes), self._barrier(sizes)
+        pull, inverse = by_logs, np.reciprocal(sizes)
         if in_logs:
             by_theta = data.gradient[: steps.size].reshape(steps.shape)
-            pull = self._climbs.T @ by_theta - by_barrier
-        diagonal += bend
+            pull = (_curve(len(self.anchors)).climbs.T @ by_theta) * sizes - slope
         return Evaluation(
             data.value - value - barrier,
-            data.gradient - steps.pull_back(gradient + by_barrier, len(params)),
-            self._added(data.curvature, diagonal - pull / sizes, beside),
-            partial(self._added, data.curvature, diagonal, beside),
+            data.gradient - steps.pull_back((by_logs + slope) * inverse, len(params)),
+            self._added(data.curvature, inverse, bend - pull),
+            partial(self._added, data.curvature, inverse, bend),
         )
 
-    def _added(self, curvature: BorderedBand, diagonal: Floats, beside: Floats) -> BorderedBand:
-        return curvature.plus_band(self.steps.pull_back_band(diagonal, beside))
+    def _added(self, curvature: BorderedBand, inverse: Floats, further: Floats) -> BorderedBand:
+        return curvature.plus_band(self._band(inverse, further))
 
 
 @dataclass(frozen=True)
@@ -139,20 +153,20 @@ def penalised(likelihood: Objective, penalty: Roughness | None) -> Objective:
     return likelihood if penalty is None else Penalised(likelihood, penalty)
 
 
-def best_log2_strength(pilot: Roughness, params: Floats, data: Evaluation, free: Bools) -> float:
+def best_log2_strength(pilot: Roughness, solution: Solution, free: Bools) -> float:
     """The posterior mean of the log strength, by Laplace's approximation.
 
     The data enter through their quadratic expansion at the pilot fit, so no row is read. A mean,
     unlike a maximum, is finite and steady where the data say little.
     """
-    whole, (value, gradient, band) = pilot.taken_from(data, params), pilot.at(params)
+    whole, (value, gradient, band) = solution.last, pilot.at(solution.evaluated)
     assert whole.steady is not None
     steady, ratios = whole.steady(), _STRENGTHS / pilot.strength
     pulls = whole.gradient - (ratios - 1)[:, None] * gradient
     log_prior = _LOG_PRIOR + pilot.rank * np.log(ratios) / 2 - ratios * value
     log_posterior, best = np.full(len(ratios), -np.inf), -np.inf
-    for index in reversed(range(len(ratios))):
-        factor = steady.plus_band((ratios[index] - 1) * band).factor(free)
+    for index, ratio in reversed(list(enumerate(ratios.tolist()))):
+        factor = steady.plus_band((ratio - 1) * band).factor(free)
         if factor is None:  # and so it is under every weaker penalty
             break
         log_posterior[index] = own = log_prior[index] + factor.log_integral(pulls[index])

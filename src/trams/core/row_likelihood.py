@@ -42,6 +42,12 @@ def row_terms(link: Link, kind: Kind, h: Array, rise: Array = None) -> RowTerms:
     return _interval(link, h, rise)
 
 
+def censor(link: Link, exact: RowTerms, h: Array, rows: Array) -> None:
+    """Turn some rows' terms into those of right-censored ones."""
+    exact.value[rows], exact.d_h[rows], exact.d_hh[rows] = _upper_tail(link, h[rows])[:3]
+    exact.d_r[rows] = exact.d_rr[rows] = 0.0
+
+
 def _upper_tail(link: Link, h: Array) -> RowTerms:
     value = link.log_sf(h)
     return RowTerms(value, *link.log_sf_derivatives(h, value))

@@ -3,8 +3,9 @@
 import ast
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -164,7 +165,8 @@ def outcome_of_argument(y: Any) -> Outcome:
     return _from_arrays("column", {"y": y})
 
 
-def parts_of(source: str) -> tuple[str, dict[str, Expression]]:
+@lru_cache(maxsize=256)
+def parts_of(source: str) -> tuple[str, Mapping[str, Expression]]:
     """A formula's kind of response, and its expressions by their role."""
     expression = parse(source)
     if expression.is_learned or expression.wrapper == "offset":

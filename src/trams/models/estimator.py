@@ -193,18 +193,18 @@ class LinearEstimator(TermMethods):
     @property
     def params_(self) -> "pd.Series[float]":
         """Every free parameter: θ, then the shift's coefficients, the scale's and any spreads."""
-        return pd.Series(self._fitted.free_values, self._fitted.free_names)
+        return results.named(self._fitted.free_values, self._fitted.free_names)
 
     @property
     def coef_(self) -> "pd.Series[float]":
         """The shift's coefficients, fixed ones too."""
-        return pd.Series(
+        return results.named(
             self._fitted.values[self._fitted.shift_part], self._fitted.encoder.shift.names
         )
 
     @property
     def scale_coef_(self) -> "pd.Series[float]":
-        return pd.Series(
+        return results.named(
             self._fitted.values[self._fitted.scale_part], self._fitted.encoder.scale.names
         )
 
@@ -212,7 +212,7 @@ class LinearEstimator(TermMethods):
     def se_(self) -> "pd.Series[float]":
         """The standard errors of `coef_`; NaN for a fixed coefficient."""
         names = self._fitted.encoder.shift.names
-        return pd.Series(results.coefficient_errors(self._fitted)[: len(names)], names)
+        return results.named(results.coefficient_errors(self._fitted)[: len(names)], names)
 
     @property
     def loglik_(self) -> float:

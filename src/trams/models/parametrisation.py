@@ -134,7 +134,7 @@ def scaled_coordinates(
     else:
         one = np.ones((1, 1))
         predictor = Predictor(spec.link, basis, spec.sign, len(points), one, one, shift, scale)
-        by_column = np.linalg.inv(points.T)
+        by_column = np.linalg.inv(points.T) if len(points) > 1 else 1 / points
     gram = scipy.linalg.block_diag(*grams) if n_scale else grams[0]
     return Coordinates(predictor, by_column, constant), gram
 

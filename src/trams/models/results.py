@@ -1,5 +1,6 @@
 """Errors, intervals and scores of a fitted model, in the users' parameters."""
 
+from functools import lru_cache
 from itertools import compress
 from typing import Any
 
@@ -14,6 +15,17 @@ from trams.data.rows import Rows
 from trams.inference.covariance import Information
 from trams.models.fitted import Evidence, Fitted
 from trams.models.random_effects import RandomEffects
+
+
+def named(values: Floats, names: list[str]) -> "pd.Series[float]":
+    """A series that shares nothing with the model."""
+    return pd.Series(values.copy(), _index_of(*names).copy(), copy=False)
+
+
+@lru_cache(maxsize=16)
+def _index_of(*names: str) -> "pd.Index[str]":
+    """Making one takes a twentieth of a small fit."""
+    return pd.Index(names)
 
 
 def evidence_of(fitted: Fitted) -> Evidence:
@@ -35,10 +47,11 @@ def information_of(fitted: Fitted) -> Information:
 
 def coefficient_covariance(fitted: Fitted, vcov: Any = None) -> Floats:
     """Of β and γ alone, which stays cheap however large θ is. `vcov` is one that the user chose."""
-    n_theta, names = fitted.predictor.n_theta, fitted.coefficient_names
+    n_theta, spreads = fitted.predictor.n_theta, fitted.predictor.spreads
     if vcov is None:
         own = information_of(fitted).covariance_of(np.arange(n_theta, len(fitted.params)))
-        return own / fitted.predictor.spreads / fitted.predictor.spreads[:, None]
+        return own / spreads / spreads[:, None]
+    names = fitted.coefficient_names
     needed = set(compress(names, fitted.free[n_theta:]))
     if not isinstance(vcov, pd.DataFrame) or not needed <= set(vcov.index) & set(vcov.columns):
         raise InputError("vcov must be a data frame over the coefficients, as from model.vcov().")
