@@ -22,6 +22,23 @@ def _band_entries(size: int, depth: int) -> tuple[Ints, Ints]:
     return below, column
 
 
+def band_of_blocks(blocks: Floats) -> Floats:
+    """Of squares along the diagonal, in the shape (squares, size, size)."""
+    count, size, _ = blocks.shape
+    # In lines that are one longer than a square's, its diagonals become columns.
+    padded = np.zeros((count, size + 1, 2 * size))
+    padded[:, :size, :size] = blocks.mT
+    sheared = padded.reshape(count, -1)[:, : size * (2 * size + 1)].reshape(count, size, -1)
+    return sheared[:, :, :size].reshape(-1, size).T
+
+
+def masked_band(band: Floats, kept: Bools) -> Floats:
+    """With zeros in the rows and columns that are not kept."""
+    band, (below, column) = band.copy(), _band_entries(len(kept), len(band))
+    band[below, column] *= kept[column] & kept[column + below]
+    return band
+
+
 @dataclass(frozen=True)
 class Windows:
     """Where the sums over some windows of θ belong in the lines of a band.
@@ -65,8 +82,7 @@ class BorderedBand:
     @classmethod
     def of_dense(cls, matrix: Floats, size: int) -> "BorderedBand":
         """With a band that is as deep as it is long."""
-        band, (below, column) = np.zeros((size, size)), _band_entries(size, size)
-        band[below, column] = matrix[column + below, column]
+        band = band_of_blocks(matrix[None, :size, :size]).copy()
         return cls(band, matrix[:size, size:].copy(), matrix[size:, size:].copy())
 
     @classmethod
@@ -99,12 +115,10 @@ class BorderedBand:
         top[column + below, column] = top[column, column + below] = self.band[below, column]
         return np.block([[top, self.border], [self.border.T, self.corner]])
 
-    def _restricted(self, free: Bools) -> "BorderedBand":
+    def restricted(self, free: Bools) -> "BorderedBand":
         """The identity's rows and columns in place of those that are not free."""
         head, tail = free[: len(self.border)], free[len(self.border) :]
-        below, column = _band_entries(len(head), len(self.band))
-        band = self.band.copy()
-        band[below, column] *= head[column] & head[column + below]
+        band = masked_band(self.band, head)
         border, corner = self.border * np.outer(head, tail), self.corner * np.outer(tail, tail)
         return BorderedBand(band, border, corner).plus_diagonal(1.0 - free)
 
@@ -116,7 +130,7 @@ class BorderedBand:
         return factors[key]
 
     def _factorised(self, free: Bools | None) -> "Cholesky | None":
-        matrix = self if free is None else self._restricted(free)
+        matrix = self if free is None else self.restricted(free)
         band, failed = lapack.dpbtrf(matrix.band, 1)
         if failed:
             return None
@@ -133,26 +147,14 @@ class Cholesky(NamedTuple):
     corner: Floats
     free: Bools | None  # None if all are
 
-    def _forward(self, right: Floats) -> tuple[Floats, Floats]:
-        """The band's part of the triangular solve, and what that leaves for the corner."""
-        size, right = len(self.border), right if self.free is None else (right.T * self.free).T
-        head = lapack.dtbtrs(self.band, right[:size], "L")[0]
-        return head, right[size:] - self.border.T.dot(head)
-
     def solve(self, right: Floats) -> Floats:
         """Solve for a vector or the columns of a matrix. Fixed parameters come back as zero."""
-        head, tail = self._forward(right)
+        size, right = len(self.border), right if self.free is None else (right.T * self.free).T
+        head, tail = lapack.dtbtrs(self.band, right[:size], "L")[0], right[size:]
         if len(tail):
-            tail = lapack.dpotrs(self.corner, tail, 1)[0]
+            tail = lapack.dpotrs(self.corner, tail - self.border.T.dot(head), 1)[0]
             head -= self.border.dot(tail)
         return np.concatenate([lapack.dtbtrs(self.band, head, "L", "T")[0], tail])
 
     def log_determinant(self) -> float:
-        logs = np.log(np.concatenate([self.band[0], self.corner.diagonal()]))
-        return 2 * float(np.add.reduce(logs))
-
-    def log_integral(self, pull: Floats) -> float:
-        """Of exp(pullᵀx - xᵀHx / 2) over the free parameters, up to a constant."""
-        head, tail = self._forward(pull)
-        squares = float(tail.dot(lapack.dpotrs(self.corner, tail, 1)[0])) if len(tail) else 0.0
-        return (float(head.dot(head)) + squares - self.log_determinant()) / 2
+        return 2 * float(np.log(np.concatenate([self.band[0], self.corner.diagonal()])).sum())

@@ -103,7 +103,8 @@ def _widened(
     stride = min(int(math.sqrt(_tile_cost(predictor, width) / (rows_each * growth))), n_windows)
     if stride < 3:
         return first, width
-    return (first - first % stride).clip(-1, n_windows - stride), width + stride - 1
+    first = np.minimum(np.maximum(first - first % stride, -1), n_windows - stride)
+    return first, width + stride - 1
 
 
 def _span(basis: Basis, kind: Kind, bounds: Intervals, rows: Ints) -> tuple[Ints, Ints]:

@@ -11,8 +11,9 @@ from trams.core.arrays import Bools, Floats
 from trams.core.likelihood import Likelihood
 from trams.core.monotone import Steps
 from trams.core.newton import TOLERANCE, Convergence, Evaluation, Objective, Solution, maximise
-from trams.core.penalty import PILOT_STRENGTH, Penalised, Roughness, best_log2_strength, penalised
+from trams.core.penalty import Penalised, Roughness, penalised
 from trams.core.predictor import Predictor, Sample
+from trams.core.strength import PILOT_STRENGTH, best_log2_strength
 from trams.core.subsample import is_represented, subsample
 
 _EXPANSION_GAIN = 1.0  # that a solve on the expansion may leave

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy.sparse
 
-from trams.core.arrays import Floats, Ints
+from trams.core.arrays import Floats, Ints, quietly
 from trams.core.banded import BorderedBand
 from trams.core.block_plans import THREADED_ROWS
 from trams.core.blocks import Block, Blocks, weighted_sum
@@ -47,6 +47,8 @@ class Likelihood:
         self._latest: tuple[bytes, Evaluation] | None = None
 
     def with_ridge(self, ridge: Floats | None) -> Self:
+        if ridge is self.ridge:
+            return self
         twin = copy.copy(self)
         twin.ridge = ridge
         return twin
@@ -67,7 +69,7 @@ class Likelihood:
         value, gradient = data.value - float(ridge @ params**2) / 2, data.gradient - ridge * params
         return Evaluation(value, gradient, data.curvature.plus_diagonal(ridge))
 
-    @np.errstate(all="ignore")
+    @quietly
     def _evaluate(self, params: Floats) -> Evaluation:
         depth, size = self._depth, self._n_border
         lines = np.zeros((self.predictor.n_theta, 1 + depth + size))
@@ -114,10 +116,9 @@ class Likelihood:
             censor(self.predictor.link, terms, h, block.censored)
         return Linearised(terms, by_h, by_rise)
 
-    @np.errstate(all="ignore")
+    @quietly
     def _sums(self, index: int, params: Floats) -> tuple[float, slice, Sums]:
         """The value, the θ that the block touches, and the sums with θ's as band lines."""
-        np.setbufsize(256)  # for this call: the default buffer copies lines shorter than itself
         block = self._blocks[index]
         terms, by_h, by_rise = self._linearise(block, params)
         value = weighted_sum(terms.value, block.weights) + block.log_jacobian

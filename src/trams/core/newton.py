@@ -103,9 +103,9 @@ def maximise(
     move = path or np.add
     params, current = start, objective(start)
     weight, reach = objective.total_weight, np.where(objective.keeps_steps_positive, _SHRINK, 1.0)
-    multipliers = np.zeros(steps.of(params).shape)
-    history, evaluations, idle, ridge = [current.value], 1, 0, 0.0
-    step, residual = np.zeros(len(params)), np.inf
+    multipliers: Floats = np.zeros(steps.of(params).shape)
+    history, evaluations, idle, ridge, residual = [current.value], 1, 0, 0.0, math.inf
+    step: Floats = np.zeros(len(params))
     status = "iteration limit" if current.is_finite() else "stalled"
     for _ in range(max_iter if status != "stalled" else 0):
         slack = None if path else steps.of(params) * reach
@@ -142,7 +142,7 @@ def maximise(
             break
         params, current = moved, trial
         history.append(current.value)
-        if np.abs(params).max() > _RUNAWAY:
+        if params.dot(params) > _RUNAWAY**2:
             status = "diverged"
             break
     active = multipliers > 0

@@ -1,4 +1,4 @@
-"""The default basis's roughness penalty, and the choice of its strength.
+"""The default basis's roughness penalty.
 
 The penalty is on changes in the log of h's slope. So it keeps the slope positive, and it is
 blind to the scale of h, which leaves the regression coefficients unshrunk.
@@ -10,15 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trams.core.arrays import Bools, Floats
+from trams.core.arrays import Bools, Floats, quietly
 from trams.core.banded import BorderedBand
 from trams.core.monotone import Steps
-from trams.core.newton import Evaluation, Objective, Solution
+from trams.core.newton import Evaluation, Objective
 
-PILOT_STRENGTH = 4.0
-_STRENGTHS = PILOT_STRENGTH * 2.0 ** np.arange(-4, 8)
-_LOG_PRIOR = -0.2 * np.log(_STRENGTHS / PILOT_STRENGTH) ** 2  # it steadies small samples
-_NEGLIGIBLE = 8.0  # a fall in the log posterior
 _FLAT_RISE = 0.3  # a curve of h that gains less than this over the data is nearly flat
 
 
@@ -78,7 +74,7 @@ class Roughness:
         """What keeps a whole curve from going flat, which roughness cannot, being blind to scale.
 
         It is log(1 + floor / step), with the weight of one event for each curve, and all but
-        vanishes at usual slopes. Also gives two derivatives by the steps, times those powers of them.
+        vanishes at usual slopes. Its k-th derivative by a step comes times the step to the k.
         """
         weight, kept = self.steps.shape[2] / sizes[0].size, sizes / (sizes + self._floor)
         slope = weight * kept - weight
@@ -108,7 +104,7 @@ class Roughness:
         moved[: self.steps.size] += (_curve(len(self.anchors)).climbs @ gains).ravel()
         return moved
 
-    @np.errstate(all="ignore")
+    @quietly
     def taken_from(self, data: Evaluation, params: Floats, in_logs: bool = False) -> Evaluation:
         """The data's part, less the barrier and the roughness.
 
@@ -151,31 +147,6 @@ class Penalised:
 
 def penalised(likelihood: Objective, penalty: Roughness | None) -> Objective:
     return likelihood if penalty is None else Penalised(likelihood, penalty)
-
-
-def best_log2_strength(pilot: Roughness, solution: Solution, free: Bools) -> float:
-    """The posterior mean of the log strength, by Laplace's approximation.
-
-    The data enter through their quadratic expansion at the pilot fit, so no row is read. A mean,
-    unlike a maximum, is finite and steady where the data say little.
-    """
-    whole, (value, gradient, band) = solution.last, pilot.at(solution.evaluated)
-    assert whole.steady is not None
-    steady, ratios = whole.steady(), _STRENGTHS / pilot.strength
-    pulls = whole.gradient - (ratios - 1)[:, None] * gradient
-    log_prior = _LOG_PRIOR + pilot.rank * np.log(ratios) / 2 - ratios * value
-    log_posterior, best = np.full(len(ratios), -np.inf), -np.inf
-    for index, ratio in reversed(list(enumerate(ratios.tolist()))):
-        factor = steady.plus_band((ratio - 1) * band).factor(free)
-        if factor is None:  # and so it is under every weaker penalty
-            break
-        log_posterior[index] = own = log_prior[index] + factor.log_integral(pulls[index])
-        if own < (best := max(best, own)) - _NEGLIGIBLE:
-            break
-    if not np.isfinite(best):
-        return float(np.log2(pilot.strength))
-    posterior = np.exp(log_posterior - best)
-    return float(np.log2(_STRENGTHS).dot(posterior) / posterior.sum())
 
 
 def effective_parameters(
