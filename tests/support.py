@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from trams.core.likelihood import Likelihood
+
 DATA = Path(__file__).parent.parent / "examples" / "data"
 TRIAL = "Interval(dfs_lower, dfs_upper)"
 TRIAL_BASIS = {"order": 6, "support": (228, 2204), "log_first": True}
@@ -44,6 +46,10 @@ def simulated(n=300, seed=0):
             "cause": event * rng.integers(1, 3, n),
         }
     )
+
+
+def likelihood_of(model):
+    return Likelihood(model.fitted_.predictor, model.fitted_.sample(model._training.rows))
 
 
 def derivative(function, at, step=1e-5):

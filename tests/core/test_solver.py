@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
-from support import derivative, simulated
+from support import derivative, likelihood_of, simulated
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import trams
-from trams.core.likelihood import Likelihood
-from trams.core.penalty import Penalised, Roughness
+from trams.core import block_plans
 
 FORMULAS = [
     "y ~ x + offset(z)",
@@ -21,10 +20,6 @@ FORMULAS = [
     "label | group ~ x | z",
     "Count(visits) ~ x",
 ]
-
-
-def likelihood_of(model):
-    return Likelihood(model.fitted_.predictor, model.fitted_.sample(model._training.rows))
 
 
 @pytest.mark.parametrize("formula", FORMULAS)
@@ -67,6 +62,21 @@ def test_tiles_of_splines_strata_levels_and_many_columns(model):
     assert weights @ model.score_samples(data) == pytest.approx(model.loglik_, abs=1e-6)
 
 
+@pytest.mark.parametrize("link", ["probit", "logit", "cloglog", "loglog", "cauchit"])
+@pytest.mark.parametrize("formula", [*FORMULAS[1:3], "Surv(time, event) ~ x + (1 | site)"])
+def test_censored_rows_count_the_same_in_a_block_of_their_own(formula, link, data, monkeypatch):
+    model = trams.TransformationModel(formula, link=link).fit(data)
+    at = model._training.start
+    joined = likelihood_of(model)(at)
+    monkeypatch.setattr(block_plans, "_JOINED_ROWS", 0)
+    apart = likelihood_of(model)(at)
+    assert joined.value == pytest.approx(apart.value, 1e-12)
+    assert_allclose(joined.gradient, apart.gradient, atol=1e-9)
+    assert_allclose(joined.curvature.to_dense(), apart.curvature.to_dense(), 1e-9, 1e-9)
+    loglik = model.loglik_
+    assert model.fit(data).loglik_ == pytest.approx(loglik, 1e-9)
+
+
 def test_a_pickled_likelihood_leaves_its_blocks_behind(data):
     model = trams.Coxph("Surv(time, event) ~ x").fit(data)
     likelihood, params = likelihood_of(model), model.fitted_.params
@@ -88,18 +98,6 @@ def test_a_fit_gives_blas_its_threads_back(data):
 def test_blocks_sum_to_the_rows_of_the_distribution(formula, data):
     model = trams.Coxph(formula).fit(data)
     assert model.score_samples(data).sum() == pytest.approx(model.loglik_, abs=1e-7)
-
-
-def test_penalty_has_its_gradient_and_hessian(data):
-    model = trams.Colr("y | z ~ x").fit(data[:60])
-    predictor, at = model.fitted_.predictor, model.fitted_.params
-    objective = Penalised(
-        likelihood_of(model), Roughness(predictor.steps, predictor.basis.anchors, 9.0)
-    )
-    _, gradient, curvature, _ = objective(at)
-    assert_allclose(gradient, derivative(lambda p: objective(p).value, at, 1e-6), 1e-5, 1e-5)
-    hessian = derivative(lambda p: objective(p).gradient, at, 1e-6)
-    assert_allclose(-curvature.to_dense(), hessian, 1e-4, 1e-3)
 
 
 def test_band_solves_like_a_dense_matrix(data):

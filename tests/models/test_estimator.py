@@ -208,3 +208,11 @@ def test_sparse_encoders(data):
     y = trams.Surv(data.time, data.event)
     pipeline = make_pipeline(OneHotEncoder(drop="first"), trams.Survreg()).fit(data[["group"]], y)
     assert_allclose(pipeline[-1].coef_, trams.Survreg("~ group").fit(data, y).coef_)
+
+
+@pytest.mark.parametrize("name", ["coef_", "scale_coef_", "params_", "se_"])
+def test_editing_an_estimate_changes_nothing_in_the_model(name, data):
+    model = trams.Colr("y ~ x | z").fit(data)
+    edited, before = getattr(model, name), getattr(model, name).copy(deep=True)
+    edited.iloc[0] = 99.0
+    pd.testing.assert_series_equal(getattr(model, name), before)

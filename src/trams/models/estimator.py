@@ -193,26 +193,24 @@ class LinearEstimator(TermMethods):
     @property
     def params_(self) -> "pd.Series[float]":
         """Every free parameter: θ, then the shift's coefficients, the scale's and any spreads."""
-        return results.named(self._fitted.free_values, self._fitted.free_names)
+        return pd.Series(self._fitted.free_values, self._fitted.free_names)
 
     @property
     def coef_(self) -> "pd.Series[float]":
         """The shift's coefficients, fixed ones too."""
-        return results.named(
-            self._fitted.values[self._fitted.shift_part], self._fitted.encoder.shift.names
-        )
+        fitted = self._fitted
+        return pd.Series(fitted.values[fitted.shift_part], fitted.encoder.shift.names, copy=True)
 
     @property
     def scale_coef_(self) -> "pd.Series[float]":
-        return results.named(
-            self._fitted.values[self._fitted.scale_part], self._fitted.encoder.scale.names
-        )
+        fitted = self._fitted
+        return pd.Series(fitted.values[fitted.scale_part], fitted.encoder.scale.names, copy=True)
 
     @property
     def se_(self) -> "pd.Series[float]":
         """The standard errors of `coef_`; NaN for a fixed coefficient."""
         names = self._fitted.encoder.shift.names
-        return results.named(results.coefficient_errors(self._fitted)[: len(names)], names)
+        return pd.Series(results.coefficient_errors(self._fitted)[: len(names)], names)
 
     @property
     def loglik_(self) -> float:

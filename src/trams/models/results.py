@@ -1,6 +1,5 @@
 """Errors, intervals and scores of a fitted model, in the users' parameters."""
 
-from functools import lru_cache
 from itertools import compress
 from typing import Any
 
@@ -15,17 +14,6 @@ from trams.data.rows import Rows
 from trams.inference.covariance import Information
 from trams.models.fitted import Evidence, Fitted
 from trams.models.random_effects import RandomEffects
-
-
-def named(values: Floats, names: list[str]) -> "pd.Series[float]":
-    """A series that shares nothing with the model."""
-    return pd.Series(values.copy(), _index_of(*names).copy(), copy=False)
-
-
-@lru_cache(maxsize=16)
-def _index_of(*names: str) -> "pd.Index[str]":
-    """Making one takes a twentieth of a small fit."""
-    return pd.Index(names)
 
 
 def evidence_of(fitted: Fitted) -> Evidence:
