@@ -12,18 +12,17 @@ import sys
 import time
 import tracemalloc
 from collections.abc import Callable
+from operator import itemgetter
 from pathlib import Path
 
 import pandas as pd
 from sweep_case import Case
 from sweep_families import families, methods
-from sweep_fits import fits, floor, shapes
+from sweep_fits import fits, floor, shapes, tables
 from sweep_uses import commands, features, predictions, scaling
 
-PARTS = {
-    own.__name__: own
-    for own in (fits, floor, shapes, predictions, features, methods, families, commands, scaling)
-}
+_USES = predictions, features, methods, families, commands, scaling
+PARTS = {own.__name__: own for own in (fits, tables, floor, shapes, *_USES)}
 SCRIPTS = {own: f"{own}_speed.py" for own in ("inference", "extension", "learner", "deep")}
 _ENOUGH = 1.0  # seconds of repeats
 _MOST_REPEATS = 30
@@ -46,9 +45,10 @@ def line_of(case: Case) -> dict[str, object]:
     case.ours()  # it also loads any compiled code
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    seconds, quality = timed(case.ours)
+    turns = [[timed(job) for job in (case.ours, *case.peers.values())] for _ in range(case.turns)]
+    (seconds, quality), *others = (min(own, key=itemgetter(0)) for own in zip(*turns, strict=True))
     line = {"case": case.name, "ms": 1e3 * seconds, "MB": peak / 1e6, "quality": _number(quality)}
-    peers = {name: timed(job) for name, job in case.peers.items()}
+    peers = dict(zip(case.peers, others, strict=True))
     if peers:
         name = min(peers, key=lambda name: peers[name][0])
         line |= {"peer": name, "ratio": peers[name][0] / seconds, "its": _number(peers[name][1])}

@@ -15,6 +15,7 @@ class Case:
     name: str
     ours: Callable[[], object]
     peers: dict[str, Callable[[], object]] = field(default_factory=dict)
+    turns: int = 1  # that each side takes; in a close race, the machine's slow spells decide one
 
 
 def fit(model, *data) -> float:

@@ -15,11 +15,14 @@ from threadpoolctl import threadpool_limits
 
 import trams
 
+_CLOSE_RACE, _TURNS = 1_000, 4  # rows, and the turns that each side takes there
+
 
 def in_r(data: pd.DataFrame, call: str, setup: str = "") -> Callable[[], tuple[float, float]]:
     repeats = 15 if data.size <= 200_000 else 3 if data.size <= 2_000_000 else 1
     job = f"logLik({call}) / nrow(data)"
-    return cache(lambda: peers.time_in_r(data, setup, job, repeats))
+    timing = partial(peers.time_in_r, data, setup, job, repeats)
+    return timing if len(data) == _CLOSE_RACE else cache(timing)
 
 
 def survival_peers(data: pd.DataFrame, terms: str = TERMS) -> dict:
@@ -27,6 +30,10 @@ def survival_peers(data: pd.DataFrame, terms: str = TERMS) -> dict:
     return {
         name: in_r(data, f"{name}({TIME} ~ {terms}, data = data)") for name in ("survreg", "coxph")
     }
+
+
+def normal_peer(data: pd.DataFrame) -> dict:
+    return {"survreg": in_r(data, f"survreg(Surv(y) ~ {TERMS}, data = data, dist = 'gaussian')")}
 
 
 def least_squares(data: pd.DataFrame) -> float:
@@ -45,14 +52,12 @@ def clm(data: pd.DataFrame) -> dict:
 
 def fits(sizes=(100, 1_000, 10_000, 100_000, 1_000_000)) -> Iterator[Case]:
     for n in sizes:
-        data = simulate(n, seed=n + 1)
+        data, turns = simulate(n, seed=n + 1), _TURNS if n == _CLOSE_RACE else 1
         X, surv = (
             data[COVARIATES].to_numpy().copy(),
             trams.Surv(data.time.values, data.event.values),
         )
-        normal = {
-            "survreg": in_r(data, f"survreg(Surv(y) ~ {TERMS}, data = data, dist = 'gaussian')")
-        }
+        normal = normal_peer(data)
         smooth = [trams.BoxCox, trams.Colr, trams.Lehmann]
         for response, y, others, models in [
             (
@@ -77,12 +82,24 @@ def fits(sizes=(100, 1_000, 10_000, 100_000, 1_000_000)) -> Iterator[Case]:
                     f"{response} ~ {TERMS}",
                     **{k: v for k, v in model.get_params().items() if k != "formula"},
                 )
-                yield Case(name, partial(fit, named, data), others)
+                yield Case(name, partial(fit, named, data), others, turns)
                 if isinstance(model, trams.Lm):
                     ols = {"statsmodels": partial(least_squares, data)}
                     yield Case(f"{name}, against least squares", partial(fit, named, data), ols)
                 if isinstance(model, trams.Coxph | trams.Polr):
-                    yield Case(f"{name}, arrays", partial(fit, model, X, y), others)
+                    yield Case(f"{name}, arrays", partial(fit, model, X, y), others, turns)
+
+
+def tables() -> Iterator[Case]:
+    """The default basis's steps vary with the data, which shows most at 1,000 rows."""
+    for seed in range(100, 108):
+        data = simulate(_CLOSE_RACE, seed)
+        for model, response, others in [
+            (trams.Coxph, TIME, survival_peers(data)),
+            *((own, "y", normal_peer(data)) for own in (trams.BoxCox, trams.Colr, trams.Lehmann)),
+        ]:
+            job = partial(fit, model(f"{response} ~ {TERMS}"), data)
+            yield Case(f"{model.__name__}, seed {seed}", job, others, _TURNS)
 
 
 def floor() -> Iterator[Case]:

@@ -97,6 +97,25 @@ class Roughness:
     def barrier_at(self, params: Floats) -> float:
         return self._barrier(self.steps.of(params))[0]
 
+    def effective_parameters(
+        self, information: BorderedBand, band: Floats, free: Bools
+    ) -> tuple[float, float]:
+        """The traces of F = (I + S)⁻¹ I and of F², given I + S and the band S that `at` gave.
+
+        Those of (I + S)⁻¹ S and of its square are a log-determinant's slope and minus its bend.
+        """
+        nudge, size = 1e-3, float(np.count_nonzero(free))
+        below, above = (information.plus_band(k * nudge * band) for k in (-1, 1))
+        factors = [own.factor(free) for own in (below, information, above)]
+        logs = [factor.log_determinant() for factor in factors if factor is not None]
+        if len(logs) < 3:
+            return size, size
+        low, middle, high = logs
+        slope, bend = (high - low) / (2 * nudge), (high - 2 * middle + low) / nudge**2
+        # Where truncation bends the likelihood the wrong way, the trace falls below any sense.
+        least = size - min(self.rank, int(np.count_nonzero(free[: self.steps.size])))
+        return max(size - slope, least), size - 2 * slope - bend
+
     def moved(self, params: Floats, step: Floats) -> Floats:
         """Along a path that is straight, to second order, in the logs of θ's plain steps."""
         moved, sizes = params + step, self.steps.of(params)
@@ -147,20 +166,3 @@ class Penalised:
 
 def penalised(likelihood: Objective, penalty: Roughness | None) -> Objective:
     return likelihood if penalty is None else Penalised(likelihood, penalty)
-
-
-def effective_parameters(
-    information: BorderedBand, penalty_band: Floats, free: Bools
-) -> tuple[float, float]:
-    """The traces of F = (I + S)⁻¹ I and of F², given I + S.
-
-    Those of (I + S)⁻¹ S and of its square are a log-determinant's slope and minus its curvature.
-    """
-    nudge, size = 1e-3, float(free.sum())
-    below, above = (information.plus_band(k * nudge * penalty_band) for k in (-1, 1))
-    factors = [own.factor(free) for own in (below, information, above)]
-    logs = [factor.log_determinant() for factor in factors if factor is not None]
-    if len(logs) < 3:
-        return size, size
-    slope, bend = (logs[2] - logs[0]) / (2 * nudge), (logs[2] - 2 * logs[1] + logs[0]) / nudge**2
-    return size - slope, size - 2 * slope - bend

@@ -12,7 +12,6 @@ from trams.core.estimation import Estimate, estimate
 from trams.core.marginal import Marginal
 from trams.core.mixed.estimation import mixed_estimate, with_exact_hessian
 from trams.core.mixed.likelihood import MixedLikelihood
-from trams.core.penalty import effective_parameters
 from trams.core.predictor import Predictor, Sample
 from trams.core.ridge import Ridge
 from trams.core.start import made_feasible, marginal_start
@@ -190,9 +189,7 @@ def evidence_at(
     if result.penalty is not None:
         penalty, _, band = result.penalty.at(solution.params)
         penalty += result.penalty.barrier_at(solution.params)
-        # Where truncation bends the likelihood the wrong way, the trace falls below any sense.
-        least = df - min(result.penalty.rank, free[: fitted.predictor.n_theta].sum())
-        df = max(effective_parameters(information.matrix, band, free)[0], float(least))
+        df = result.penalty.effective_parameters(information.matrix, band, free)[0]
     if ridge is not None:
         curved = np.flatnonzero(ridge)
         penalty += float(ridge @ fitted.params**2) / 2

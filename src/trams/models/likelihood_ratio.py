@@ -8,7 +8,6 @@ import numpy as np
 from trams.core.arrays import Floats, Ints
 from trams.core.bases import BernsteinBasis
 from trams.core.errors import ConvergenceError, InputError
-from trams.core.penalty import effective_parameters
 from trams.inference.chi_squared import ChiSquaredTest
 from trams.inference.cones import ratio_moments
 from trams.inference.covariance import curvature_at
@@ -125,5 +124,6 @@ def _penalised(optimum: Optimum) -> Floats:
     if result.penalty is None:
         return np.array([result.objective, size, size])
     roughness, _, band = result.penalty.at(params)
-    traces = effective_parameters(curvature_at(result, optimum.free), band, optimum.free)
+    information = curvature_at(result, optimum.free)
+    traces = result.penalty.effective_parameters(information, band, optimum.free)
     return np.array([result.likelihood(params).value - roughness, *traces])
