@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from support import derivative, likelihood_of, simulated
@@ -91,6 +92,24 @@ def test_the_strength_is_the_posterior_mean(model, error, stacked_values, data, 
     found = strength.best_log2_strength(pilot, solution, free)
     assert found == pytest.approx(dense_log2_strength(pilot, solution, free), abs=error)
     assert fitted.penalty.strength == 2 ** round(found)
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("model", [trams.Coxph, trams.BoxCox])
+def test_delayed_entry_leaves_a_constant_hazard_smooth(model, seed):
+    rng = np.random.default_rng(seed)
+    x, entry, counts = (
+        rng.normal(size=800),
+        rng.uniform(50, 50 + seed, 800),
+        rng.integers(1, 3, 800),
+    )
+    onset, end = entry + rng.exponential(20 * np.exp(-x / 2)), entry + rng.uniform(0, 15, 800)
+    data = pd.DataFrame({"x": x, "entry": entry, "age": np.minimum(onset, end), "ill": onset < end})
+    formula = "Surv(entry, age, ill) ~ x"
+    weighted = model(formula).fit(data, sample_weight=counts)
+    repeated = model(formula).fit(data.loc[data.index.repeat(counts)])
+    assert weighted.loglik_ == pytest.approx(repeated.loglik_, abs=1e-6)
+    assert weighted.fitted_.penalty.strength >= 4
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -25,11 +25,17 @@ def _band_entries(size: int, depth: int) -> tuple[Ints, Ints]:
 def band_of_blocks(blocks: Floats) -> Floats:
     """Of squares along the diagonal, in the shape (squares, size, size)."""
     count, size, _ = blocks.shape
-    # In lines that are one longer than a square's, its diagonals become columns.
-    padded = np.zeros((count, size + 1, 2 * size))
-    padded[:, :size, :size] = blocks.mT
-    sheared = padded.reshape(count, -1)[:, : size * (2 * size + 1)].reshape(count, size, -1)
-    return sheared[:, :, :size].reshape(-1, size).T
+    band, (below, column) = np.zeros((size, count, size)), _band_entries(size, size)
+    band[below, :, column] = blocks[:, column + below, column].T
+    return band.reshape(size, -1)
+
+
+def blocks_of_band(band: Floats) -> Floats:
+    """The inverse of `band_of_blocks`, with only their lower triangles filled."""
+    size, (below, column) = len(band), _band_entries(len(band), len(band))
+    blocks = np.zeros((band.shape[1] // size, size, size))
+    blocks[:, column + below, column] = band.reshape(size, -1, size)[below, :, column].T
+    return blocks
 
 
 def masked_band(band: Floats, kept: Bools) -> Floats:
@@ -82,7 +88,7 @@ class BorderedBand:
     @classmethod
     def of_dense(cls, matrix: Floats, size: int) -> "BorderedBand":
         """With a band that is as deep as it is long."""
-        band = band_of_blocks(matrix[None, :size, :size]).copy()
+        band = band_of_blocks(matrix[None, :size, :size])
         return cls(band, matrix[:size, size:].copy(), matrix[size:, size:].copy())
 
     @classmethod
