@@ -127,11 +127,10 @@ def settle(
 
 
 def _pilot_tolerances(likelihood: Likelihood) -> Iterator[float]:
-    loose = min(_LOOSE_TOLERANCE, _LOOSE_GAIN / likelihood.total_weight)
     # Truncation makes plateaus, where a small gain does not mean that the optimum is near.
-    if loose > _PILOT_TOLERANCE and likelihood.sample.response.truncation is None:
-        yield loose
-    yield _PILOT_TOLERANCE
+    if likelihood.sample.response.truncation is None:
+        loose = min(_LOOSE_TOLERANCE, _LOOSE_GAIN / likelihood.total_weight)
+        yield from [loose, _PILOT_TOLERANCE] if loose > _PILOT_TOLERANCE else [_PILOT_TOLERANCE]
     yield TOLERANCE
 
 
