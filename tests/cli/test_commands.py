@@ -122,3 +122,10 @@ def test_report_is_written_but_never_over_another_file(run, tmp_path):
     assert "The fitted distribution, by group" in (tmp_path / "page.html").read_text("utf-8")
     assert "overwrite the input" in run(*command, "--report", "data.csv")
     assert "same file" in run(*command, "--report", "one", "--save", "one")
+
+
+def test_an_incomplete_row_is_not_called_extrapolated(run, tmp_path):
+    (tmp_path / "new.csv").write_text("id,x\n1,0.5\n2,\n")
+    run("fit", "data.csv", "Surv(time, event) ~ x", "-m", "coxph", "--save", "m.trams")
+    lines = run("predict", "m.trams", "new.csv", "--sf", "900").splitlines()
+    assert [line.endswith("sf(900)") for line in lines[1:]] == [True, False]

@@ -57,3 +57,21 @@ def test_collinear_and_constant_columns(formula, message, data):
 def test_a_large_but_finite_effect_is_estimated(data):
     data["y"] = 1000 * data.x + np.random.default_rng(1).normal(size=len(data))
     assert trams.Lm("y ~ x").fit(data).coef_["x"] == pytest.approx(1000, rel=0.1)
+
+
+@pytest.mark.parametrize("model", [trams.BoxCox, trams.Coxph, trams.Colr, trams.Lehmann])
+def test_a_response_in_another_unit_is_no_covariate(model, data):
+    with pytest.raises(trams.NoFiniteEstimateError, match=r"'hours'.*determined exactly"):
+        model("y ~ hours + z").fit(data.assign(hours=data.y / 60))
+    noisy = data.assign(hours=data.y / 60 + 1e-4 * data.z)
+    assert model("y ~ hours").fit(noisy).convergence_.converged
+
+
+@pytest.mark.parametrize(
+    ("events", "cause"), [([0, 0, 1], "only event comes last"), ([0, 0, 0], "among rows 0, 1, 2,")]
+)
+def test_a_tiny_stratum_is_judged_whole(events, cause, data):
+    rows = data.assign(size=np.where(data.index < 3, "tiny", "big"))
+    rows.loc[:2, "time"], rows.loc[:2, "event"] = [3.0, 9.0, 15.0], events
+    with pytest.raises(trams.NoFiniteEstimateError, match=cause):
+        trams.Coxph("Surv(time, event) | 0 + size ~ x").fit(rows)

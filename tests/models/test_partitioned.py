@@ -133,7 +133,8 @@ def test_command_line_takes_a_folder_and_a_scheduler(client, run):
     assert_allclose(found["median"], trams.Lm("y ~ x + group").fit(DATA).predict(DATA))
     assert list(found) == ["id", "median", "sf(0)", "extrapolated"]
     assert "2998" in run(*shlex.split(f"evaluate m.trams rows {at}"))
-    assert "new folder" in run("predict", "m.trams", "rows", "-o", "out")
+    assert "already exists" in run("predict", "m.trams", "rows", "-o", "out")
+    assert "new folder" in run("predict", "m.trams", "rows", "-o", "out.csv")
     DATA[:9].assign(group=" A").to_parquet("rows/3.PARQUET", index=False)
     assert "look like one level" in run("fit", "rows", "Y ~ group", "-m", "lm")
 

@@ -62,10 +62,12 @@ def predict(
 
     from trams.models.partitioned.prediction import by_partition
 
-    if file.is_dir() and (output is None or output.exists() or output.suffix or form or paths):
+    if file.is_dir() and (output is None or output.suffix or form or paths):
         raise InputError(
             "A folder's predictions go to a new folder of Parquet files: -o NAME, no ending."
         )
+    if file.is_dir() and output and output.exists():
+        raise InputError(f"{output} already exists. Remove it, or give -o another name.")
     form, estimator = format_of(form, output, "csv", file, model), load_model(model, effects)
     if interval is not None and (paths or not hasattr(estimator, "predict_interval")):
         raise InputError("--interval needs a model from `trams fit --conformal`. Use --quantile.")
@@ -110,7 +112,7 @@ def _results(estimator: Any, data: Any, asked: dict[str, Any]) -> Any:
     for prefix, distribution in by_prefix.items():
         for name, values, flags in _predictions(distribution, asked):
             columns[prefix + name] = values
-            beyond[flags] += f"{prefix}{name} "
+            beyond[flags & pd.notna(values)] += f"{prefix}{name} "
     if interval is not None:
         columns |= (
             estimator.predict_interval(data, interval).reset_index(drop=True).to_dict("series")

@@ -43,6 +43,7 @@ def check_variation(marginal: Marginal, label: str) -> None:
 def check_convergence(result: Estimate, fitted: Fitted, table: Table) -> None:
     solution, record = result.solution, result.solution.convergence
     if record.converged:
+        _check_not_determined(result, fitted)
         return
     if not np.isfinite(record.objective[0]):
         raise ConvergenceError(
@@ -62,11 +63,30 @@ def check_convergence(result: Estimate, fitted: Fitted, table: Table) -> None:
     raise NoFiniteEstimateError(f"No finite estimate for {terms}: {cause}. {remedy}", record)
 
 
+def _check_not_determined(result: Estimate, fitted: Fitted) -> None:
+    """A spline follows an exact relation only so closely, which leaves a maximum of no meaning."""
+    predictor, params, sample = fitted.predictor, result.solution.params, result.likelihood.sample
+    if result.penalty is None or np.abs(predictor.split(params)[1]).max(initial=0.0) < _FAR:
+        return
+    observed, shift = (
+        sample.response.observed,
+        predictor.row_parameters(params, sample.covariates)[2],
+    )
+    exact = observed.lower == observed.upper
+    y = observed.lower[exact]
+    if len(y) and (np.diff(y[np.lexsort([y, shift[exact]])]) <= 0).all():
+        raise NoFiniteEstimateError(
+            f"No finite estimate for {quoted(_moving_terms(params, fitted))}: the response "
+            f"{fitted.response_label} is determined exactly. Remove the term, or state the "
+            "rounding with Interval."
+        )
+
+
 def _moving_terms(step: Floats, fitted: Fitted) -> list[str]:
     """The terms that lead the direction: coefficients if any move, else strata, else θ."""
     predictor, design = fitted.predictor, fitted.encoder.interacting.design
     size, n_theta = np.abs(step), predictor.n_theta
-    if size[n_theta:].max(initial=0.0) > 1e-6 * size.max():
+    if _moves_coefficients(step, fitted):
         leading = np.flatnonzero(size[n_theta:] > 0.05 * size[n_theta:].max())
         return [fitted.names[n_theta + index] for index in leading]
     by_stratum = predictor.split(size)[0].max(axis=(1, 2))
@@ -79,24 +99,32 @@ def _moving_terms(step: Floats, fitted: Fitted) -> list[str]:
     ]
 
 
+def _moves_coefficients(step: Floats, fitted: Fitted) -> bool:
+    size = np.abs(step)
+    return bool(size[fitted.predictor.n_theta :].max(initial=0.0) > 1e-6 * size.max())
+
+
 def _cause(result: Estimate, fitted: Fitted, table: Table) -> tuple[str, str]:
-    solution, observed = result.solution, result.likelihood.sample.response.observed
+    solution, sample = result.solution, result.likelihood.sample
+    observed, stratum = sample.response.observed, sample.covariates.stratum
     change = result.likelihood.changes(solution.evaluated, solution.step)
-    moved = change > 1e-3 * change.max()
+    moved = group = change > 1e-3 * change.max()
+    if stratum is not None and not _moves_coefficients(solution.step, fitted):
+        group = np.isin(stratum, stratum[moved])  # its curve can turn about a row that stays put
     where, remedy = table.rows(moved), "Merge this level with another, or remove the term."
     if (
         moved.any()
         and not fitted.domain.is_discrete
-        and not np.isfinite(observed.upper[moved]).any()
+        and not np.isfinite(observed.upper[group]).any()
     ):
-        return f"there are no events among {where}, which are all censored", remedy
+        return f"there are no events among {table.rows(group)}, which are all censored", remedy
     if np.abs(solution.params).max() > _FAR and (observed.lower == observed.upper).any():
         return (
             "the likelihood has no upper limit, because the response is constant or is "
             "determined exactly, overall or within a group, or a group's only event comes last",
             "Remove or merge these terms, or state the rounding with Interval.",
         )
-    if result.likelihood.sample.response.truncation is not None:
+    if sample.response.truncation is not None:
         return (
             f"the likelihood keeps rising in {where}, through separation or because truncation "
             "leaves too little information",
