@@ -26,6 +26,12 @@ def test_errors_are_near_the_models(data, model, kind):
     assert list(draws.params.columns) == list(model.params_.index)
 
 
+def test_a_row_that_a_sample_leaves_out_does_not_trap_the_solver(data):
+    """Its tiny weight lets a step of little gain make it all but impossible."""
+    model = trams.Colr("Interval(lower, upper) ~ x + z", order=4, log_first=True).fit(data)
+    assert model.bootstrap(400, "case", 1).n_failed == 0
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_counts_stand_for_rows(kind):
     model = trams.Polr("C(Sat, levels=['Low', 'Medium', 'High']) ~ Cont", weight_type="frequency")

@@ -21,7 +21,6 @@ _STILL_MOVING = 1e-3  # a change in some row's h that a converging fit no longer
 _RUNAWAY = 1e9  # the parameters are on the scale of h
 _HARMLESS_RIDGE = 1e-7
 _NEAR = 5.0  # a gain after which the exact Hessian beats the steady one
-_SMALL_GAIN = 0.1  # too little to pay for a density that is all but zero
 _SHRINK = 0.6  # the most that one iteration takes from a step of θ under a barrier
 
 Path = Callable[[Floats, Floats], Floats]  # where a step from given parameters leads
@@ -212,7 +211,7 @@ def _line_search(
         wanted = length * min(1e-4 * slope, 2 * slope) - rounding
         if trial.value - current.value < wanted or not trial.is_finite():
             length /= 2 if tries < 4 else 4
-        elif length == 1 and slope > _SMALL_GAIN and _is_steep(trial, current, objective):
+        elif length == 1 and _is_steep(trial, current, objective):
             length = 0.9
         else:
             return moved, trial, tries
