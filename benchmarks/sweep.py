@@ -26,12 +26,15 @@ PARTS = {own.__name__: own for own in (fits, tables, floor, shapes, *_USES)}
 SCRIPTS = {own: f"{own}_speed.py" for own in ("inference", "extension", "learner", "deep")}
 _ENOUGH = 1.0  # seconds of repeats
 _MOST_REPEATS = 30
+_FEWEST_REPEATS, _LONGEST = 3, 5.0  # unless they take more than these seconds
 
 
 def timed(job: Callable[[], object]) -> tuple[float, object]:
     """The best time, and the job's measure of quality. A peer in R gives its own time."""
     times: list[float] = []
-    while sum(times) < _ENOUGH and len(times) < _MOST_REPEATS:
+    while len(times) < _MOST_REPEATS:
+        if sum(times) > (_LONGEST if len(times) < _FEWEST_REPEATS else _ENOUGH):
+            break
         start = time.perf_counter()
         quality = job()
         times.append(time.perf_counter() - start)

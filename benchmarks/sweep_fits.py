@@ -103,7 +103,7 @@ def tables() -> Iterator[Case]:
 
 
 def floor() -> Iterator[Case]:
-    rng, data = np.random.default_rng(0), simulate(1_000_000, seed=2)
+    rng = np.random.default_rng(0)
     matrix, weights = rng.normal(size=(1_000_000, 17)), rng.random((1_000_000, 1))
 
     def one_pass() -> None:
@@ -114,7 +114,9 @@ def floor() -> Iterator[Case]:
 
     model = trams.Coxph(f"{TIME} ~ {TERMS}", **GIVEN)
     passes = {"one pass": one_pass, "one pass, one thread": threadpool_limits.wrap(1)(one_pass)}
-    yield Case("a million rows, order 6", partial(fit, model, data), passes)
+    for seed in range(2, 7):
+        job = partial(fit, model, simulate(1_000_000, seed))
+        yield Case(f"a million rows, order 6, seed {seed}", job, passes, _TURNS)
 
 
 def shapes() -> Iterator[Case]:

@@ -1,6 +1,7 @@
 """The sums over blocks, the band algebra and the solver, each against a slow and plain version."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import trams
 from trams.core import block_plans
+from trams.core.expansion import Expansion
+from trams.core.likelihood import Likelihood
 
 FORMULAS = [
     "y ~ x + offset(z)",
@@ -128,6 +131,20 @@ def test_constrained_optimum_is_no_worse_than_slsqp(seed):
     assert record.kkt_residual < 1e-8
     assert steps.of(model.fitted_.params).min() > -1e-10
     assert -1e-7 < model.loglik_ + peer.fun < 1e-3
+
+
+def test_an_expansion_errs_in_the_third_order_and_less_with_a_part_of_the_rows():
+    model = trams.Coxph("Surv(time, event) ~ x + z", order=3).fit(simulated(4000))
+    whole, centre = likelihood_of(model), 0.9 * model.fitted_.params + 0.1 * model._training.start
+    half = replace(whole.sample.take(np.arange(2000)), weights=np.full(2000, 2.0))
+
+    def error(part, length):
+        near = Expansion.of(whole, part, centre)((1 + length) * centre)
+        return abs(near.value - whole((1 + length) * centre).value)
+
+    assert error(None, 2e-3) / error(None, 1e-3) == pytest.approx(8, rel=0.05)
+    assert error(Likelihood(whole.predictor, half), 0.1) < error(None, 0.1) / 3
+    assert error(whole, 0.1) < 1e-9
 
 
 def test_large_fit_does_not_depend_on_threads_or_row_order():

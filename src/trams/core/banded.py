@@ -96,6 +96,9 @@ class BorderedBand:
         arrays = zip(*((own.band, own.border, own.corner) for own in parts), strict=True)
         return cls(*map(sum, arrays))  # type: ignore[arg-type]
 
+    def __neg__(self) -> "BorderedBand":
+        return BorderedBand(-self.band, -self.border, -self.corner)
+
     def plus_band(self, band: Floats) -> "BorderedBand":
         total = self.band.copy("F")
         total[: len(band)] += band

@@ -8,15 +8,16 @@ from functools import partial
 import numpy as np
 
 from trams.core.arrays import Bools, Floats
+from trams.core.expansion import Expansion
 from trams.core.likelihood import Likelihood
 from trams.core.monotone import Steps
-from trams.core.newton import TOLERANCE, Convergence, Evaluation, Objective, Solution, maximise
+from trams.core.newton import TOLERANCE, Convergence, Objective, Solution, maximise
 from trams.core.penalty import Penalised, Roughness, penalised
 from trams.core.predictor import Predictor, Sample
 from trams.core.strength import PILOT_STRENGTH, best_log2_strength
 from trams.core.subsample import is_represented, subsample
 
-_EXPANSION_GAIN = 1.0  # that a solve on the expansion may leave
+_EXPANSION_GAIN, _CORRECTED_GAIN = 1.0, 0.1  # that a solve on the expansion may leave
 _EXPANDED_FROM = 10_000  # rows
 _SUBSAMPLE_ITERATIONS = 15
 _SAMPLING_ERRORS = 5
@@ -68,7 +69,8 @@ def settle_after(
     least, guess = part(start).value - doubt, _rough_start(part, start, free, smoothing)
     # A row that the part lacks can be all but impossible at the part's optimum.
     if guess is not start and whole(guess).value > least:
-        result = settle(whole, guess, free, smoothing, max_iter)
+        guess = _by_expansion(whole, part, guess, free, _pilot(whole.predictor, smoothing))
+        result = settle(whole, guess, free, smoothing, max_iter, part)
         if result.solution.convergence.converged:
             return result
     return settle(whole, start, free, smoothing, max_iter)
@@ -86,7 +88,7 @@ def _rough_start(part: Likelihood, start: Floats, free: Bools, smoothing: float 
         return start
     flat = solution.convergence.active_constraints > 0
     # A row that the subsample lacks may need a slope where the subsample left none.
-    return solution.params + (0.01 if flat else 0.0) * (start - solution.params)
+    return solution.params + 0.01 * (start - solution.params) if flat else solution.evaluated
 
 
 def _pilot(predictor: Predictor, smoothing: float | None) -> Roughness | None:
@@ -95,7 +97,12 @@ def _pilot(predictor: Predictor, smoothing: float | None) -> Roughness | None:
 
 
 def settle(
-    likelihood: Likelihood, start: Floats, free: Bools, smoothing: float | None, max_iter: int
+    likelihood: Likelihood,
+    start: Floats,
+    free: Bools,
+    smoothing: float | None,
+    max_iter: int,
+    part: Likelihood | None = None,
 ) -> Estimate:
     """From a fair start, choosing the penalty on the way if `smoothing` is None."""
     penalty = _pilot(likelihood.predictor, smoothing)
@@ -116,7 +123,7 @@ def settle(
             break
     pilot, penalty = penalty, replace(penalty, strength=2.0 ** round(octaves))
     if penalty.strength != pilot.strength and len(likelihood.sample) >= _EXPANDED_FROM:
-        start = _by_expansion(likelihood, start, free, penalty)
+        start = _by_expansion(likelihood, part, start, free, penalty)
     solution = solve(start, penalty, TOLERANCE)
     record = replace(
         solution.convergence,
@@ -134,31 +141,21 @@ def _pilot_tolerances(likelihood: Likelihood) -> Iterator[float]:
     yield TOLERANCE
 
 
-@dataclass(frozen=True)
-class _Expansion:
-    """A likelihood to second order, which reads no row."""
-
-    centre: Floats
-    at_centre: Evaluation
-    total_weight: float
-    keeps_steps_positive = False
-
-    def __call__(self, params: Floats) -> Evaluation:
-        value, gradient, curvature, _ = self.at_centre
-        step = params - self.centre
-        bent = curvature @ step
-        return Evaluation(value + float((gradient - bent / 2) @ step), gradient - bent, curvature)
-
-    def largest_change(self, params: Floats, step: Floats) -> float:
-        return 0.0
-
-
-def _by_expansion(likelihood: Likelihood, start: Floats, free: Bools, penalty: Roughness) -> Floats:
-    """A new strength moves the tails in many short steps, for which the rows matter little."""
-    expansion = _Expansion(start, likelihood(start), likelihood.total_weight)
-    tolerance = _EXPANSION_GAIN / likelihood.total_weight
-    found = _solver(expansion, penalty.steps, free, 12)(start, penalty, tolerance)
-    return found.params if found.convergence.converged else start
+def _by_expansion(
+    whole: Likelihood,
+    part: Likelihood | None,
+    start: Floats,
+    free: Bools,
+    penalty: Roughness | None,
+) -> Floats:
+    """The tails move in many short steps, for which most rows matter little."""
+    solve = _solver(Expansion.of(whole, part, start), whole.predictor.steps, free, 12)
+    gain = _EXPANSION_GAIN if part is None else _CORRECTED_GAIN
+    found = solve(start, penalty, gain / whole.total_weight)
+    objective = penalised(whole, penalty)
+    if found.convergence.converged and objective(start).value <= objective(found.params).value:
+        return found.params
+    return start
 
 
 def refine(

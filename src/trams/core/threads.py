@@ -70,16 +70,6 @@ def _with_threads(function: Callable[[int], T], n_items: int, threaded: bool) ->
                 yield from results
 
 
-@contextmanager
-def meanwhile(function: Callable[[], T], threaded: bool) -> Iterator[Callable[[], T]]:
-    """Gives a call for the function's result, which a spare thread may have worked out by then."""
-    if not threaded or thread_count(None) == 1:
-        yield function
-        return
-    with ThreadPoolExecutor(1) as pool:
-        yield pool.submit(function).result
-
-
 def for_slices(function: Callable[[slice], None], n_rows: int, size: int) -> None:
     """Call it on each run of `size` rows, in threads. NumPy's warnings are off."""
 

@@ -13,7 +13,6 @@ from trams.core.arrays import Bools
 from trams.core.distribution import Distribution
 from trams.core.errors import InputError, NotTrainingRowsError
 from trams.core.newton import Convergence
-from trams.core.threads import meanwhile
 from trams.data.atomic import write_atomically
 from trams.data.columns import Column
 from trams.data.encoder import factor_columns
@@ -33,8 +32,6 @@ from trams.models.term_methods import TermMethods
 
 if TYPE_CHECKING:
     from trams.display.summary import Summary
-
-_MANY_ROWS = 50_000
 
 
 @dataclass(eq=False, repr=False)
@@ -97,9 +94,9 @@ class LinearEstimator(TermMethods):
             groups=groups,
             training=True,
         )
-        with meanwhile(rows.copy, threaded=len(table) > _MANY_ROWS) as copied:
-            self.fitted_, start = fit_model(spec, formula, rows)
-            self._training = Training(copied(), start, table.detached())
+        self.fitted_, start = fit_model(spec, formula, rows)
+        # Copied last, the rows take the memory that the fit's blocks have left.
+        self._training = Training(rows.copy(), start, table.detached())
         return self
 
     def _fit_partitions(self, frame: Any, y: Any, weights: Any, groups: Any) -> Self:
