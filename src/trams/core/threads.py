@@ -1,7 +1,7 @@
 """Threads for sums over blocks. Results keep their order, so no sum depends on the threads."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial
@@ -14,10 +14,12 @@ from threadpoolctl import ThreadpoolController
 
 from trams.core.errors import check_jobs
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 _MOST_THREADS = 4  # more only queue for the interpreter's lock
 _MOST_IN_A_JOB = 8
+_LONG_COLUMN = 300_000  # rows
 _borrowing = threading.Lock()
 _borrowed: dict[int, int] = {}  # how many threads, by the one that holds the lock
 
@@ -68,6 +70,13 @@ def _with_threads(function: Callable[[int], T], n_items: int, threaded: bool) ->
         with ThreadPoolExecutor(n_threads) as pool:
             for results in pool.map(partial(_each, function), jobs):
                 yield from results
+
+
+def for_columns(function: Callable[[S], T], columns: Sequence[S], n_rows: int) -> list[T]:
+    """In threads if they are long: one core cannot take all that memory can deliver."""
+    if n_rows < _LONG_COLUMN:
+        return list(map(function, columns))
+    return list(ordered_map(lambda i: function(columns[i]), len(columns), threaded=True))
 
 
 def for_slices(function: Callable[[slice], None], n_rows: int, size: int) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -72,6 +73,11 @@ class Numbers:
 
     def copy(self) -> "Numbers":
         return Numbers(self.values.copy(), self.dtype)
+
+    @cached_property
+    def is_finite(self) -> bool:
+        """One reading of a long column then serves the checks for both gaps and infinities."""
+        return bool(np.isfinite(self.values).all())
 
     def as_labels(self) -> Labels:
         values, codes = np.unique(self.values, return_inverse=True)

@@ -73,6 +73,8 @@ class Factor:
             columns = list(value.by_name.values())[reduced:]
         else:
             columns = [numbers_of(value, self.name, table)]
+        if isinstance(value, Numbers) and value.is_finite:
+            return columns
         for column in columns:
             check_finite(column, self.name, table)
         return columns

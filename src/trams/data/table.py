@@ -12,8 +12,9 @@ import pandas as pd
 
 from trams.core.arrays import Bools, Ints
 from trams.core.errors import InputError, UnseenLevelError, listing, suggestion
+from trams.core.threads import for_columns
 from trams.data import limits
-from trams.data.columns import Column, is_missing, to_column
+from trams.data.columns import Column, Numbers, is_missing, to_column
 
 # The names of the index of a table that was read from a file.
 LINE_INDEX, SHEET_INDEX, RECORD_INDEX = "line", "sheet row", "record"
@@ -92,12 +93,14 @@ class Table:
 
     def complete(self, names: Sequence[str]) -> Bools:
         missing = np.zeros(len(self), bool)
-        for name in names:
-            missing |= is_missing(self[name])
+        for column in map(self.__getitem__, names):
+            if not (isinstance(column, Numbers) and column.is_finite):
+                missing |= is_missing(column)
         return ~missing
 
     def copy(self) -> "Table":
-        return Table({name: self[name].copy() for name in self.names}, self.index)
+        copies = for_columns(lambda own: own.copy(), [self[name] for name in self.names], len(self))
+        return Table(dict(zip(self.names, copies, strict=True)), self.index)
 
     def with_columns(self, columns: Mapping[str, Column], names: Sequence[str]) -> "Table":
         return Table(
