@@ -67,7 +67,7 @@ def show(lines: list[dict[str, object]]) -> None:
     formats = {
         "ms": "{:,.2f}",
         "MB": "{:,.1f}",
-        "ratio": "{:.2f}",
+        "ratio": "{:.3f}",
         "quality": "{:.4f}",
         "its": "{:.4f}",
     }

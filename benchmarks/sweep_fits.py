@@ -15,14 +15,14 @@ from threadpoolctl import threadpool_limits
 
 import trams
 
-_CLOSE_RACE, _TURNS = 1_000, 4  # rows, and the turns that each side takes there
+_CLOSE_RACES, _TURNS = (1_000, 10_000), 4  # rows, and the turns that each side takes there
 
 
 def in_r(data: pd.DataFrame, call: str, setup: str = "") -> Callable[[], tuple[float, float]]:
     repeats = 15 if data.size <= 200_000 else 3 if data.size <= 2_000_000 else 1
     job = f"logLik({call}) / nrow(data)"
     timing = partial(peers.time_in_r, data, setup, job, repeats)
-    return timing if len(data) == _CLOSE_RACE else cache(timing)
+    return timing if len(data) in _CLOSE_RACES else cache(timing)
 
 
 def survival_peers(data: pd.DataFrame, terms: str = TERMS) -> dict:
@@ -52,7 +52,7 @@ def clm(data: pd.DataFrame) -> dict:
 
 def fits(sizes=(100, 1_000, 10_000, 100_000, 1_000_000)) -> Iterator[Case]:
     for n in sizes:
-        data, turns = simulate(n, seed=n + 1), _TURNS if n == _CLOSE_RACE else 1
+        data, turns = simulate(n, seed=n + 1), _TURNS if n in _CLOSE_RACES else 1
         X, surv = (
             data[COVARIATES].to_numpy().copy(),
             trams.Surv(data.time.values, data.event.values),
@@ -93,7 +93,7 @@ def fits(sizes=(100, 1_000, 10_000, 100_000, 1_000_000)) -> Iterator[Case]:
 def tables() -> Iterator[Case]:
     """The default basis's steps vary with the data, which shows most at 1,000 rows."""
     for seed in range(100, 108):
-        data = simulate(_CLOSE_RACE, seed)
+        data = simulate(1_000, seed)
         for model, response, others in [
             (trams.Coxph, TIME, survival_peers(data)),
             *((own, "y", normal_peer(data)) for own in (trams.BoxCox, trams.Colr, trams.Lehmann)),
