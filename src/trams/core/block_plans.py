@@ -19,6 +19,7 @@ from trams.core.response import Intervals, Kind
 # Short blocks stay in the cache. Threads need long ones, to seldom wait for the interpreter's lock.
 _SHORT, _LONG, _LONG_VALUES = 4096, 20_000, 500_000
 THREADED_ROWS = 24_000
+_SMALL_PRODUCT = 1_000_000  # multiplications, up to which OpenBLAS has a quicker kernel for AVX-512
 _LONGEST_TILE = 128
 _JOINED_ROWS = 3000  # up to which one block for two kinds is cheaper, for all its idle work
 # In multiplications: the calls that any block or tile needs, and each of a tile's sums.
@@ -45,7 +46,7 @@ def plan_blocks(predictor: Predictor, sample: Sample) -> Iterator[BlockPlan]:
             first = 0 if width == basis.size else first % basis.size
             if stratum is not None:
                 first = first + stratum[own] * basis.size
-            row_cost, most = float(_row_cost(predictor, width)), _SHORT
+            row_cost, most = float(_row_cost(predictor, width)), _short_length(predictor, width)
             if len(sample) >= THREADED_ROWS:
                 most = max(_SHORT, min(int(_LONG_VALUES / math.sqrt(row_cost)), _LONG))
             for part in _cut(own, first, _tile_cost(predictor, width) / row_cost, most):
@@ -60,6 +61,12 @@ def _terms(sample: Sample) -> Iterator[tuple[Kind, Ints, Intervals, float, bool]
             yield kind, rows, bounds, sign, False
         elif kind is Kind.EXACT:
             yield kind, np.concatenate([rows, kinds[Kind.RIGHT]]), bounds, sign, True
+
+
+def _short_length(predictor: Predictor, width: int) -> int:
+    n_lines = width * len(predictor.mixing) + predictor.n_params - predictor.n_theta
+    length = _SMALL_PRODUCT // (n_lines * (n_lines + 1))
+    return length if _SHORT // 2 < length < _SHORT else _SHORT
 
 
 def _row_cost(predictor: Predictor, width: int | Ints) -> float | Floats:
