@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from trams.core.arrays import Floats
-from trams.core.banded import BorderedBand
 from trams.core.newton import Evaluation, Objective
 
 
@@ -22,7 +21,7 @@ class Expansion:
         rest = whole(centre)
         if part is not None:
             value, gradient, curvature, _ = part(centre)
-            rest = _sum(rest, Evaluation(-value, -gradient, -curvature))
+            rest = Evaluation.sum_of([rest, Evaluation(-value, -gradient, -curvature)])
         return cls(centre, rest, part, whole.total_weight)
 
     def __call__(self, params: Floats) -> Evaluation:
@@ -30,12 +29,7 @@ class Expansion:
         step = params - self.centre
         bent = curvature @ step
         rest = Evaluation(value + float((gradient - bent / 2) @ step), gradient - bent, curvature)
-        return rest if self.part is None else _sum(rest, self.part(params))
+        return rest if self.part is None else Evaluation.sum_of([rest, self.part(params)])
 
     def largest_change(self, params: Floats, step: Floats) -> float:
         return 0.0
-
-
-def _sum(one: Evaluation, other: Evaluation) -> Evaluation:
-    curvature = BorderedBand.sum_of([one.curvature, other.curvature])
-    return Evaluation(one.value + other.value, one.gradient + other.gradient, curvature)

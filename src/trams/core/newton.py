@@ -1,7 +1,7 @@
 """Newton's method under monotonicity constraints."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -31,6 +31,11 @@ class Evaluation(NamedTuple):
     gradient: Floats
     curvature: BorderedBand  # minus the Hessian
     steady: Callable[[], BorderedBand] | None = None  # its Gauss-Newton form
+
+    @classmethod
+    def sum_of(cls, parts: Sequence["Evaluation"]) -> "Evaluation":
+        values, gradients, curvatures, _ = zip(*parts, strict=True)
+        return cls(sum(values), np.sum(gradients, axis=0), BorderedBand.sum_of(curvatures))
 
     def is_finite(self) -> bool:
         """Any overflow in a sum of squares reaches the diagonal."""

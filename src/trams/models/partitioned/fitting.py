@@ -10,7 +10,6 @@ import pandas as pd
 import scipy.sparse
 
 from trams.core.arrays import Bools, Floats
-from trams.core.banded import BorderedBand
 from trams.core.domain import Domain
 from trams.core.errors import FormulaError, InputError, suggestion
 from trams.core.estimation import Estimate, settle_after
@@ -152,8 +151,7 @@ class _PartitionedLikelihood(Likelihood):
 
     def _evaluate(self, params: Floats) -> Evaluation:
         parts = self.partitions.map(_evaluation, self.reader, self.predictor, params)
-        values, gradients, curvatures, _ = zip(*parts, strict=True)
-        return Evaluation(sum(values), np.sum(gradients, axis=0), BorderedBand.sum_of(curvatures))
+        return Evaluation.sum_of(parts)
 
     def largest_change(self, params: Floats, step: Floats) -> float:
         return float(max(self.partitions.map(_change, self.reader, self.predictor, params, step)))
